@@ -1,0 +1,74 @@
+package catalog
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/fault"
+)
+
+// Catalog is every definition at one commit. The zero value is empty.
+// Nothing reachable from a Catalog is ever modified.
+type Catalog struct {
+	Databases map[string]*Database `json:"databases,omitempty"`
+	Users     map[string]*User     `json:"users,omitempty"`
+}
+
+// Database holds tables and cubes, which share one namespace.
+type Database struct {
+	Tables map[string]*Table `json:"tables,omitempty"`
+	Cubes  map[string]*Cube  `json:"cubes,omitempty"`
+}
+
+// Database finds a database.
+func (c *Catalog) Database(name string) (*Database, error) {
+	if name == "" {
+		return nil, fault.New(fault.NoDatabaseSelected, "No database selected")
+	}
+	database := c.Databases[name]
+	if database == nil {
+		return nil, fault.New(fault.UnknownDatabase, "Unknown database '%s'", name)
+	}
+	return database, nil
+}
+
+// Table finds a table.
+func (c *Catalog) Table(database, name string) (*Table, error) {
+	found, err := c.Database(database)
+	if err != nil {
+		return nil, err
+	}
+	if table := found.Tables[name]; table != nil {
+		return table, nil
+	}
+	if found.Cubes[name] != nil {
+		return nil, fault.New(fault.Invalid, "'%s.%s' is a materialized view, not a table", database, name)
+	}
+	return nil, fault.New(fault.UnknownTable, "Table '%s.%s' doesn't exist", database, name)
+}
+
+// Cube finds a cube; nil if there is none.
+func (c *Catalog) Cube(database, name string) *Cube {
+	if found := c.Databases[database]; found != nil {
+		return found.Cubes[name]
+	}
+	return nil
+}
+
+// Tables lists every table.
+func (c *Catalog) Tables() []*Table {
+	var list []*Table
+	for _, database := range c.Databases {
+		list = slices.AppendSeq(list, maps.Values(database.Tables))
+	}
+	return list
+}
+
+// Cubes lists every cube.
+func (c *Catalog) Cubes() []*Cube {
+	var list []*Cube
+	for _, database := range c.Databases {
+		list = slices.AppendSeq(list, maps.Values(database.Cubes))
+	}
+	return list
+}

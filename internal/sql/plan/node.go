@@ -1,0 +1,190 @@
+// Package plan defines typed relational plans and the statements that hold them.
+package plan
+
+import (
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Node is a relation. Nodes are immutable once bound. Packages that know where
+// data lives add leaves of their own, which this package passes over.
+type Node interface {
+	Columns() []*Column
+}
+
+// RowID is the ordinal by which a Scan asks for each row's BIGINT id.
+const RowID = -1
+
+// Scan reads a table as the statement's transaction sees it. Output[i] is the
+// table's column Ordinals[i]. It lists only the columns that are used, so
+// perhaps none.
+type Scan struct {
+	Table    *catalog.Table
+	Output   []*Column
+	Ordinals []int
+}
+
+// Files reads Parquet files. Output[i] is the files' column Names[i].
+type Files struct {
+	// Pattern is the path as typed; Paths are the local files that it matched.
+	Pattern string
+	Paths   []string
+	Output  []*Column
+	Names   []string
+}
+
+// Rows is a relation held in memory. One row of no columns stands for DUAL.
+type Rows struct {
+	Output []*Column
+	Rows   []types.Row
+	// Origin tells EXPLAIN where the rows came from.
+	Origin string
+}
+
+// Values is a list of rows of expressions, in order.
+type Values struct {
+	Output []*Column
+	Rows   [][]Expr
+}
+
+// Filter keeps the rows for which a boolean is true.
+type Filter struct {
+	Input     Node
+	Predicate Expr
+}
+
+// Project computes Output[i] as Exprs[i]. It keeps its input's order. An output
+// may be an input column passed through, with itself as the expression.
+type Project struct {
+	Input  Node
+	Output []*Column
+	Exprs  []Expr
+}
+
+// JoinKind is the kind of a join.
+type JoinKind uint8
+
+// The kinds of join.
+const (
+	InnerJoin JoinKind = iota
+	LeftJoin
+	RightJoin
+	FullJoin
+)
+
+// Join gives the columns of Left, then those of Right. A nil On is true.
+type Join struct {
+	Kind        JoinKind
+	Left, Right Node
+	On          Expr
+}
+
+// Primitive is an aggregate that is computed directly. Every other aggregate
+// is an expression over primitives: avg is a sum divided by a count.
+type Primitive string
+
+// The primitives. Count is a BIGINT. Sum is a LARGEINT over integers, a
+// DECIMAL(38,s) over decimals and a DOUBLE over doubles.
+const (
+	Count Primitive = "count"
+	Sum   Primitive = "sum"
+	Min   Primitive = "min"
+	Max   Primitive = "max"
+)
+
+// Measure is one primitive of an Aggregate. Arg is nil for count(*).
+type Measure struct {
+	Primitive Primitive
+	Distinct  bool
+	Arg       Expr
+}
+
+// Aggregate groups its input. Output has a new column for each group expression,
+// then one for each measure. Without groups it gives exactly one row.
+type Aggregate struct {
+	Input    Node
+	Groups   []Expr
+	Measures []Measure
+	Output   []*Column
+}
+
+// SortKey orders by one of the input's columns.
+type SortKey struct {
+	Column     *Column
+	Descending bool
+	NullsFirst bool
+}
+
+// Sort orders its input. Only Project and Limit above it keep that order.
+type Sort struct {
+	Input Node
+	Keys  []SortKey
+}
+
+// Limit skips Offset rows and then gives at most Count.
+type Limit struct {
+	Input         Node
+	Offset, Count int64
+}
+
+// SetKind is the kind of a set operation.
+type SetKind uint8
+
+// The set operations. All but UnionAll remove duplicates.
+const (
+	UnionAll SetKind = iota
+	Union
+	Intersect
+	Except
+)
+
+// SetOperation combines inputs whose columns have the types of Output, by position.
+type SetOperation struct {
+	Kind   SetKind
+	Inputs []Node
+	Output []*Column
+}
+
+// Columns implements Node.
+func (n *Scan) Columns() []*Column { return n.Output }
+
+// Columns implements Node.
+func (n *Files) Columns() []*Column { return n.Output }
+
+// Columns implements Node.
+func (n *Rows) Columns() []*Column { return n.Output }
+
+// Columns implements Node.
+func (n *Values) Columns() []*Column { return n.Output }
+
+// Columns implements Node.
+func (n *Filter) Columns() []*Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *Project) Columns() []*Column { return n.Output }
+
+// Columns implements Node.
+func (n *Join) Columns() []*Column { return slices.Concat(n.Left.Columns(), n.Right.Columns()) }
+
+// Columns implements Node.
+func (n *Aggregate) Columns() []*Column { return n.Output }
+
+// Columns implements Node.
+func (n *Sort) Columns() []*Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *Limit) Columns() []*Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *SetOperation) Columns() []*Column { return n.Output }
+
+// Types lists the types of columns.
+func Types(columns []*Column) []types.Type {
+	list := make([]types.Type, len(columns))
+	for i, column := range columns {
+		list[i] = column.Of
+	}
+	return list
+}

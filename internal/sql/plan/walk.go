@@ -1,0 +1,175 @@
+package plan
+
+import "slices"
+
+// MapNode returns node with each of its inputs passed through input and each of
+// its own expressions through expr. Nothing is copied where nothing changes.
+func MapNode(node Node, input func(Node) Node, expr func(Expr) Expr) Node {
+	m := mapper{input: input, expr: expr}
+	switch n := node.(type) {
+	case *Values:
+		next := *n
+		next.Rows = mapList(&m, n.Rows, m.exprs)
+		return pick(&m, node, next)
+	case *Filter:
+		return pick(&m, node, Filter{m.node(n.Input), m.optional(n.Predicate)})
+	case *Project:
+		return pick(&m, node, Project{m.node(n.Input), n.Output, m.exprs(n.Exprs)})
+	case *Join:
+		return pick(&m, node, Join{n.Kind, m.node(n.Left), m.node(n.Right), m.optional(n.On)})
+	case *Aggregate:
+		return pick(&m, node, Aggregate{m.node(n.Input), m.exprs(n.Groups), mapList(&m, n.Measures, m.measure), n.Output})
+	case *Sort:
+		return pick(&m, node, Sort{m.node(n.Input), n.Keys})
+	case *Limit:
+		return pick(&m, node, Limit{m.node(n.Input), n.Offset, n.Count})
+	case *SetOperation:
+		return pick(&m, node, SetOperation{n.Kind, mapList(&m, n.Inputs, m.node), n.Output})
+	}
+	return node
+}
+
+// MapExpr is MapNode for an expression: its arguments, and a subquery's plan.
+func MapExpr(e Expr, input func(Node) Node, expr func(Expr) Expr) Expr {
+	m := mapper{input: input, expr: expr}
+	switch e := e.(type) {
+	case *Call:
+		if args := m.exprs(e.Args); m.changes > 0 {
+			return &Call{e.Function, args, e.Of}
+		}
+	case *Subquery:
+		if operand, query := m.optional(e.Operand), m.node(e.Query); m.changes > 0 {
+			return &Subquery{e.Kind, operand, query}
+		}
+	}
+	return e
+}
+
+// Rewrite offers each node of a plan, those of subqueries too, to replace, from
+// the root down. Where replace returns nil the walk goes on below; otherwise its
+// result, which must have the same columns, stands for the node.
+func Rewrite(root Node, replace func(Node) Node) Node {
+	var input func(Node) Node
+	var expr func(Expr) Expr
+	input = func(node Node) Node {
+		if replaced := replace(node); replaced != nil {
+			return replaced
+		}
+		return MapNode(node, input, expr)
+	}
+	expr = func(e Expr) Expr { return MapExpr(e, input, expr) }
+	return input(root)
+}
+
+// Substitute is Rewrite for an expression. It does not enter subqueries' plans.
+func Substitute(root Expr, replace func(Expr) Expr) Expr {
+	var expr func(Expr) Expr
+	expr = func(e Expr) Expr {
+		if replaced := replace(e); replaced != nil {
+			return replaced
+		}
+		return MapExpr(e, func(n Node) Node { return n }, expr)
+	}
+	return expr(root)
+}
+
+// Contains reports whether e or an expression in it, outside subqueries' plans, satisfies match.
+func Contains(e Expr, match func(Expr) bool) bool {
+	if match(e) {
+		return true
+	}
+	switch e := e.(type) {
+	case *Call:
+		return slices.ContainsFunc(e.Args, func(arg Expr) bool { return Contains(arg, match) })
+	case *Subquery:
+		return e.Operand != nil && Contains(e.Operand, match)
+	}
+	return false
+}
+
+// Same reports whether two expressions are spelled alike, and so have the same value.
+func Same(a, b Expr) bool {
+	if a == b {
+		return true
+	}
+	switch a := a.(type) {
+	case *Literal:
+		b, ok := b.(*Literal)
+		return ok && *a == *b
+	case *Call:
+		b, ok := b.(*Call)
+		return ok && a.Function.Name == b.Function.Name && !a.Function.Volatile && a.Of == b.Of &&
+			slices.EqualFunc(a.Args, b.Args, Same)
+	}
+	return false
+}
+
+// Conjuncts splits a predicate at its top-level ANDs.
+func Conjuncts(predicate Expr) []Expr {
+	call, ok := predicate.(*Call)
+	if !ok || call.Function.Name != And {
+		return []Expr{predicate}
+	}
+	var list []Expr
+	for _, arg := range call.Args {
+		list = append(list, Conjuncts(arg)...)
+	}
+	return list
+}
+
+// mapper applies the two callbacks and counts the results that differ.
+type mapper struct {
+	input   func(Node) Node
+	expr    func(Expr) Expr
+	changes int
+}
+
+func (m *mapper) node(node Node) Node {
+	next := m.input(node)
+	if next != node {
+		m.changes++
+	}
+	return next
+}
+
+func (m *mapper) optional(e Expr) Expr {
+	if e == nil {
+		return nil
+	}
+	next := m.expr(e)
+	if next != e {
+		m.changes++
+	}
+	return next
+}
+
+func (m *mapper) exprs(list []Expr) []Expr { return mapList(m, list, m.optional) }
+
+func (m *mapper) measure(measure Measure) Measure {
+	measure.Arg = m.optional(measure.Arg)
+	return measure
+}
+
+func mapList[T any](m *mapper, list []T, each func(T) T) []T {
+	result, copied := list, false
+	for i, item := range list {
+		before := m.changes
+		if next := each(item); m.changes != before {
+			if !copied {
+				result, copied = slices.Clone(list), true
+			}
+			result[i] = next
+		}
+	}
+	return result
+}
+
+func pick[T any, P interface {
+	*T
+	Node
+}](m *mapper, old Node, next T) Node {
+	if m.changes == 0 {
+		return old
+	}
+	return P(new(next))
+}

@@ -1,0 +1,98 @@
+// Package types defines SQL types, their values, and the values' text and stored forms.
+package types
+
+import "fmt"
+
+// Kind is a type without its parameters. The numbers are stored in the catalog.
+type Kind uint8
+
+// The kinds. Null is the type of a bare NULL; no column has it.
+const (
+	Null Kind = iota
+	Boolean
+	TinyInt
+	SmallInt
+	Int
+	BigInt
+	LargeInt
+	Float
+	Double
+	Decimal
+	Char
+	Varchar
+	Date
+	Datetime
+)
+
+// Limits of the parameterized types.
+const (
+	MaxPrecision    = 38
+	MaxCharBytes    = 255
+	MaxVarcharBytes = 1 << 20
+	StringBytes     = 65533 // the length of STRING and TEXT
+)
+
+var kindNames = [...]string{
+	Null: "null", Boolean: "boolean", TinyInt: "tinyint", SmallInt: "smallint", Int: "int", BigInt: "bigint",
+	LargeInt: "largeint", Float: "float", Double: "double", Decimal: "decimal", Char: "char", Varchar: "varchar",
+	Date: "date", Datetime: "datetime",
+}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// Type is a SQL type. Types are comparable.
+type Type struct {
+	Kind      Kind  `json:"kind"`
+	Precision uint8 `json:"precision,omitempty"`
+	Scale     uint8 `json:"scale,omitempty"`
+	// Length is the most bytes that a string column holds; 0 on computed strings.
+	Length int32 `json:"length,omitempty"`
+}
+
+// Of returns the type of a kind that needs no parameters.
+func Of(kind Kind) Type { return Type{Kind: kind} }
+
+// DecimalOf returns DECIMAL(precision, scale).
+func DecimalOf(precision, scale int) Type {
+	return Type{Kind: Decimal, Precision: uint8(precision), Scale: uint8(scale)}
+}
+
+// IsInteger reports whether t is one of TINYINT to LARGEINT.
+func (t Type) IsInteger() bool { return t.Kind >= TinyInt && t.Kind <= LargeInt }
+
+// IsFloat reports whether t is FLOAT or DOUBLE.
+func (t Type) IsFloat() bool { return t.Kind == Float || t.Kind == Double }
+
+// IsExact reports whether t is an integer or a decimal.
+func (t Type) IsExact() bool { return t.IsInteger() || t.Kind == Decimal }
+
+// IsString reports whether t is CHAR or VARCHAR.
+func (t Type) IsString() bool { return t.Kind == Char || t.Kind == Varchar }
+
+// IsTemporal reports whether t is DATE or DATETIME.
+func (t Type) IsTemporal() bool { return t.Kind == Date || t.Kind == Datetime }
+
+// String spells the type as a user would.
+func (t Type) String() string {
+	switch {
+	case t.Kind == Decimal:
+		return fmt.Sprintf("decimal(%d,%d)", t.Precision, t.Scale)
+	case t.Length > 0:
+		return fmt.Sprintf("%s(%d)", t.Kind, t.Length)
+	}
+	return t.Kind.String()
+}
+
+var physicalNames = [...]string{
+	Null: "BOOLEAN", Boolean: "BOOLEAN", TinyInt: "TINYINT", SmallInt: "SMALLINT", Int: "INTEGER", BigInt: "BIGINT",
+	LargeInt: "HUGEINT", Float: "FLOAT", Double: "DOUBLE", Char: "VARCHAR", Varchar: "VARCHAR",
+	Date: "DATE", Datetime: "TIMESTAMP",
+}
+
+// Physical spells the executor's type that holds values of t.
+func (t Type) Physical() string {
+	if t.Kind == Decimal {
+		return fmt.Sprintf("DECIMAL(%d,%d)", t.Precision, t.Scale)
+	}
+	return physicalNames[t.Kind]
+}
