@@ -118,6 +118,13 @@ func Is(err error, class Class) bool {
 	return err != nil && From(err).Class == class
 }
 
+// Recover, when deferred, turns a panic into an Internal error in *err.
+func Recover(err *error) {
+	if cause := recover(); cause != nil {
+		*err = New(Internal, "internal error: %v", cause)
+	}
+}
+
 const tagMark = "\x1f"
 
 // Tag is the prefix by which a message keeps its class when generated SQL

@@ -90,3 +90,12 @@ func CloneRow(row Row) Row {
 	}
 	return clone
 }
+
+// NewRows returns rows of NULLs that share one allocation.
+func NewRows(count, width int) []Row {
+	values, rows := make([]Value, count*width), make([]Row, count)
+	for i := range rows {
+		rows[i] = values[i*width : (i+1)*width : (i+1)*width]
+	}
+	return rows
+}

@@ -75,8 +75,9 @@ type Function struct {
 	// Volatile functions may give another value at each call.
 	Volatile bool
 	// SQL spells a call for the executor, given the arguments' SQL. The text
-	// binds as one operand and has exactly the call's physical type.
-	SQL func(call *Call, args []string) string
+	// binds as one operand and has exactly the call's physical type. inGo spells
+	// a call back to Native, which is also what a nil SQL means.
+	SQL func(call *Call, args []string, inGo func() string) string
 	// Native, if set, builds the call's Go form from those of its arguments,
 	// or returns nil for a call that only the executor can compute.
 	Native func(call *Call, args []Evaluator) Evaluator

@@ -188,3 +188,35 @@ func Types(columns []*Column) []types.Type {
 	}
 	return list
 }
+
+// NewColumn returns a new column to hold an expression's value.
+func NewColumn(e Expr) *Column {
+	if column, ok := e.(*Column); ok {
+		return new(*column)
+	}
+	return &Column{Of: e.Type()}
+}
+
+// NewProject computes expressions into new columns.
+func NewProject(input Node, exprs ...Expr) *Project {
+	output := make([]*Column, len(exprs))
+	for i, e := range exprs {
+		output[i] = NewColumn(e)
+	}
+	return &Project{input, output, exprs}
+}
+
+// Exprs lists columns as expressions.
+func Exprs(columns []*Column) []Expr {
+	exprs := make([]Expr, len(columns))
+	for i, column := range columns {
+		exprs[i] = column
+	}
+	return exprs
+}
+
+// Pick keeps some of a node's columns.
+func Pick(input Node, columns []*Column) *Project { return &Project{input, columns, Exprs(columns)} }
+
+// Dual returns the relation of one row and no columns.
+func Dual() *Rows { return &Rows{Rows: []types.Row{{}}} }

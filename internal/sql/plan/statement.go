@@ -1,6 +1,9 @@
 package plan
 
-import "github.com/freshetdb/freshet/internal/catalog"
+import (
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+)
 
 // Statement is a bound statement: one of the types in this file.
 type Statement interface {
@@ -43,6 +46,14 @@ type Define struct {
 	Change *catalog.Change
 	// Lenient is IF EXISTS or IF NOT EXISTS.
 	Lenient bool
+}
+
+// Excuses reports whether the change's error is one that IF EXISTS or IF NOT EXISTS makes a success.
+func (d *Define) Excuses(err error) bool {
+	if change := d.Change; change.DropDatabase != "" || change.DropTable != nil || change.DropCube != nil {
+		return d.Lenient && (fault.Is(err, fault.UnknownDatabase) || fault.Is(err, fault.UnknownTable))
+	}
+	return d.Lenient && (fault.Is(err, fault.DatabaseExists) || fault.Is(err, fault.TableExists))
 }
 
 // Explain describes how a Query, Insert, Update or Delete would run.

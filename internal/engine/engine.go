@@ -1,0 +1,193 @@
+// Package engine runs generated SQL on an embedded DuckDB, and lets that SQL
+// read rows and call functions that live in Go. It is the only package that
+// uses cgo or unsafe.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	duckdb "github.com/duckdb/duckdb-go-bindings"
+)
+
+const (
+	maxIdleConnections = 16
+	interruptInterval  = 5 * time.Millisecond
+)
+
+// Options configure an Engine.
+type Options struct {
+	MemoryBytes int64
+	// Threads is how many threads work on queries.
+	Threads int
+	// SpillDir takes what does not fit in memory.
+	SpillDir string
+	// Dirs are the only other directories that SQL may touch.
+	Dirs []string
+}
+
+// Engine is one DuckDB instance. Its default database is scratch space in
+// memory; files are attached to it.
+type Engine struct {
+	database duckdb.Database
+	idle     chan duckdb.Connection
+}
+
+// Open starts an engine.
+func Open(options Options) (*Engine, error) {
+	var config duckdb.Config
+	duckdb.CreateConfig(&config)
+	defer duckdb.DestroyConfig(&config)
+	for name, value := range map[string]string{
+		"memory_limit":                 strconv.FormatInt(options.MemoryBytes, 10) + "B",
+		"threads":                      strconv.Itoa(options.Threads),
+		"temp_directory":               options.SpillDir,
+		"autoinstall_known_extensions": "false",
+		"autoload_known_extensions":    "false",
+		"enable_external_file_cache":   "false",
+		// The store decides when a column file is checkpointed.
+		"checkpoint_threshold": "1000TB",
+	} {
+		if duckdb.SetConfig(config, name, value) == duckdb.StateError {
+			return nil, fmt.Errorf("configure the executor: %s cannot be %q", name, value)
+		}
+	}
+	e := &Engine{idle: make(chan duckdb.Connection, maxIdleConnections)}
+	var message string
+	if duckdb.OpenExt(":memory:", &e.database, config, &message) == duckdb.StateError {
+		return nil, fmt.Errorf("start the executor: %s", message)
+	}
+	if err := e.prepare(options); err != nil {
+		e.Close()
+		return nil, fmt.Errorf("start the executor: %w", err)
+	}
+	return e, nil
+}
+
+func (e *Engine) prepare(options Options) error {
+	c, err := e.connect(context.Background())
+	if err != nil {
+		return err
+	}
+	defer c.release()
+	if err := registerFunctions(c.raw); err != nil {
+		return err
+	}
+	dirs := []string{Quote(options.SpillDir)}
+	for _, dir := range options.Dirs {
+		dirs = append(dirs, Quote(dir))
+	}
+	return c.exec(`SET GLOBAL ieee_floating_point_ops = false; SET GLOBAL error_on_division_by_zero = false;
+		SET GLOBAL TimeZone = 'UTC';
+		PRAGMA disable_checkpoint_on_shutdown;
+		SET GLOBAL allowed_directories = [` + strings.Join(dirs, ", ") + `];
+		SET GLOBAL enable_external_access = false`)
+}
+
+// Close stops the engine. No statement may be running.
+func (e *Engine) Close() {
+	for len(e.idle) > 0 {
+		raw := <-e.idle
+		duckdb.Disconnect(&raw)
+	}
+	duckdb.Close(&e.database)
+}
+
+// Exec runs statements that return no rows. Each commits by itself.
+func (e *Engine) Exec(ctx context.Context, sql string) error {
+	c, err := e.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.release()
+	return c.exec(sql)
+}
+
+// Quote spells text without NUL bytes as a string literal.
+func Quote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+}
+
+// connection is a borrowed connection whose statements end when its context does.
+type connection struct {
+	engine *Engine
+	raw    duckdb.Connection
+	ctx    context.Context
+	// unwatch returns once nothing can interrupt the connection any more.
+	unwatch func()
+}
+
+func (e *Engine) connect(ctx context.Context) (*connection, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	c := &connection{engine: e, ctx: ctx}
+	select {
+	case c.raw = <-e.idle:
+	default:
+		var raw duckdb.Connection
+		if duckdb.Connect(e.database, &raw) == duckdb.StateError {
+			return nil, fmt.Errorf("connect to the executor")
+		}
+		c.raw = raw
+	}
+	c.watch()
+	return c, nil
+}
+
+// watch repeats its interrupt, because one that comes between two statements is forgotten.
+func (c *connection) watch() {
+	released := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Add(1)
+	stop := context.AfterFunc(c.ctx, func() {
+		defer watching.Done()
+		for {
+			duckdb.Interrupt(c.raw)
+			select {
+			case <-released:
+				return
+			case <-time.After(interruptInterval):
+			}
+		}
+	})
+	c.unwatch = func() {
+		if !stop() {
+			close(released)
+			watching.Wait()
+		}
+	}
+}
+
+func (c *connection) release() {
+	c.unwatch()
+	if c.ctx.Err() == nil {
+		select {
+		case c.engine.idle <- c.raw:
+			return
+		default:
+		}
+	}
+	raw := c.raw
+	duckdb.Disconnect(&raw)
+}
+
+func (c *connection) exec(sql string) error {
+	result := new(duckdb.Result)
+	defer duckdb.DestroyResult(result)
+	if duckdb.Query(c.raw, sql, result) == duckdb.StateError {
+		return c.failure(duckdb.ResultError(result))
+	}
+	return nil
+}
+
+func (c *connection) failure(message string) error {
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	return translate(message)
+}

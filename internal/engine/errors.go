@@ -1,0 +1,36 @@
+package engine
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/freshetdb/freshet/internal/fault"
+)
+
+// generatedNames matches the parts of a message that quote generated SQL.
+var generatedNames = regexp.MustCompile(`(?s)\n.*| when casting from source column \w+`)
+
+// translate restates an executor message in the user's terms.
+func translate(message string) error {
+	if tagged, ok := fault.Untag(message); ok {
+		return tagged
+	}
+	kind, detail, _ := strings.Cut(generatedNames.ReplaceAllString(message, ""), " Error: ")
+	switch {
+	case kind == "Out of Range" || kind == "Conversion" || strings.HasPrefix(detail, "Overflow"):
+		return fault.New(fault.OutOfRange, "a computed value is out of the range of its type")
+	case kind == "Out of Memory":
+		return fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows")
+	case strings.HasPrefix(detail, "More than one row returned by a subquery"):
+		return fault.New(fault.SubqueryRows, "Subquery returns more than 1 row")
+	case kind == "Not implemented":
+		return fault.New(fault.Unsupported, "not supported: %s", detail)
+	case kind == "Invalid Input":
+		return fault.New(fault.Invalid, "%s", detail)
+	case kind == "Data Corruption":
+		return fault.New(fault.Corrupt, "%s", detail)
+	case strings.Contains(detail, "Max expression depth"):
+		return fault.New(fault.Limit, "the statement is nested too deeply")
+	}
+	return fault.New(fault.Internal, "the executor failed: %s %s", kind, detail)
+}

@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"fmt"
+	"runtime/cgo"
+	"strings"
+
+	"github.com/freshetdb/freshet/internal/rowid"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Inputs lends Go values to SQL. Each method returns the SQL that reaches its
+// value, which is valid until Release. The zero value is ready to use.
+type Inputs struct {
+	handles []cgo.Handle
+}
+
+func (in *Inputs) lend(value any) cgo.Handle {
+	handle := cgo.NewHandle(value)
+	in.handles = append(in.handles, handle)
+	return handle
+}
+
+// Release ends every loan. No statement may still use one.
+func (in *Inputs) Release() {
+	for _, handle := range in.handles {
+		handle.Delete()
+	}
+	in.handles = nil
+}
+
+type relation struct {
+	schema []types.Type
+	rows   int
+	read   func(i int, dst types.Row)
+}
+
+// Relation returns a table of the given number of rows, in order, with columns
+// c0, c1 and so on. read fills in row i, and may be called concurrently.
+func (in *Inputs) Relation(schema []types.Type, rows int, read func(i int, dst types.Row)) string {
+	return fmt.Sprintf("%s(%d)", relationFunction, in.lend(&relation{schema, rows, read}))
+}
+
+// Member returns a test of whether a BIGINT expression is in a set.
+func (in *Inputs) Member(set rowid.Set, id string) string {
+	return fmt.Sprintf("%s(%d, %s)", memberFunction, in.lend(&set), id)
+}
+
+// Numberer hands out consecutive row ids for new rows and returns the first.
+// Each new row replaces the row whose id is at its place in replaced. It is called concurrently.
+type Numberer func(replaced []int64) int64
+
+// Number returns an expression that gives each row a new id. replaced is a BIGINT expression.
+func (in *Inputs) Number(numberer Numberer, replaced string) string {
+	return fmt.Sprintf("%s(%d, %s)", numberFunction, in.lend(numberer), replaced)
+}
+
+type call struct {
+	compute    func(types.Row) (types.Value, error)
+	parameters []types.Type
+	result     types.Type
+}
+
+// Call returns an expression that compute evaluates, concurrently, from arguments of the given types.
+func (in *Inputs) Call(compute func(types.Row) (types.Value, error), parameters []types.Type, result types.Type, args []string) string {
+	returned := result
+	if result.Kind == types.Decimal {
+		returned.Precision = types.MaxPrecision
+	}
+	handle := in.lend(&call{compute, parameters, returned})
+	return fmt.Sprintf("CAST(%s(%d, %s) AS %s)", callFunction(returned), handle, strings.Join(args, ", "), result.Physical())
+}

@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"context"
+
+	duckdb "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Stream is a running query. It computes only a little ahead of its reader.
+type Stream struct {
+	connection *connection
+	statement  *duckdb.PreparedStatement
+	result     *duckdb.Result
+	schema     []types.Type
+}
+
+// Query starts a query whose columns have the physical types of schema.
+func (e *Engine) Query(ctx context.Context, sql string, schema []types.Type) (*Stream, error) {
+	c, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Stream{connection: c, statement: new(duckdb.PreparedStatement), result: new(duckdb.Result), schema: schema}
+	if err := s.start(sql); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// start plans and runs the query in one transaction. The planner drops filters
+// that the statistics make redundant, which is right only for the rows it saw.
+func (s *Stream) start(sql string) error {
+	c := s.connection
+	if err := c.exec("BEGIN"); err != nil {
+		return err
+	}
+	if duckdb.Prepare(c.raw, sql, s.statement) == duckdb.StateError {
+		return c.failure(duckdb.PrepareError(*s.statement))
+	}
+	if duckdb.ExecutePreparedStreaming(*s.statement, s.result) == duckdb.StateError {
+		return c.failure(duckdb.ResultError(s.result))
+	}
+	for i, t := range s.schema {
+		if !matches(duckdb.ColumnLogicalType(s.result, duckdb.IdxT(i)), t) {
+			return fault.New(fault.Internal, "column %d of the result is not the %s that was planned", i+1, t)
+		}
+	}
+	return nil
+}
+
+// Next returns the next chunk of rows, which the caller must close; nil at the end.
+func (s *Stream) Next() (*Chunk, error) {
+	raw := duckdb.FetchChunk(*s.result)
+	if raw.Ptr != nil {
+		return &Chunk{raw: raw, rows: int(duckdb.DataChunkGetSize(raw)), vectors: openVectors(raw, 0, s.schema)}, nil
+	}
+	if message := duckdb.ResultError(s.result); message != "" {
+		return nil, s.connection.failure(message)
+	}
+	// An interrupted stream must not pass for a finished one.
+	return nil, s.connection.ctx.Err()
+}
+
+// Close ends the query, finished or not.
+func (s *Stream) Close() {
+	duckdb.DestroyResult(s.result)
+	duckdb.DestroyPrepare(s.statement)
+	// This fails only on a cancelled connection, which is not used again.
+	_ = s.connection.exec("ROLLBACK")
+	s.connection.release()
+}
+
+// Each runs a query and passes each row to visit. The row and its strings are
+// valid only during the call.
+func (e *Engine) Each(ctx context.Context, sql string, schema []types.Type, visit func(types.Row) error) error {
+	stream, err := e.Query(ctx, sql, schema)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for {
+		chunk, err := stream.Next()
+		if chunk == nil {
+			return err
+		}
+		err = chunk.Each(visit)
+		chunk.Close()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Chunk is some rows of a result. It may outlive its stream and move between goroutines.
+type Chunk struct {
+	raw     duckdb.DataChunk
+	rows    int
+	vectors []vector
+}
+
+// Len returns the number of rows.
+func (c *Chunk) Len() int { return c.rows }
+
+// Read decodes row i into dst. Its strings are valid until the chunk is closed.
+func (c *Chunk) Read(i int, dst types.Row) {
+	for column := range c.vectors {
+		c.vectors[column].read(i, &dst[column])
+	}
+}
+
+// Each passes each row to visit, in one buffer.
+func (c *Chunk) Each(visit func(types.Row) error) error {
+	row := make(types.Row, len(c.vectors))
+	for i := range c.rows {
+		c.Read(i, row)
+		if err := visit(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close frees the rows.
+func (c *Chunk) Close() {
+	raw := c.raw
+	c.raw = duckdb.DataChunk{}
+	duckdb.DestroyDataChunk(&raw)
+}

@@ -1,0 +1,215 @@
+// Package rowid holds immutable sets of row ids, cheap to copy with a change
+// and to probe once for every row of a scan.
+package rowid
+
+import (
+	"iter"
+	"math/bits"
+	"slices"
+)
+
+const (
+	fanout    = 64
+	leafIDs   = fanout * 64
+	branchIDs = fanout * leafIDs
+)
+
+// owner marks the nodes that one Builder made and may still change.
+type owner struct{ _ byte }
+
+type leaf [fanout]uint64
+
+type branch struct {
+	leaves [fanout]*leaf
+	owner  *owner
+	owned  uint64 // the leaves that owner made
+}
+
+var (
+	emptyLeaf   leaf
+	emptyBranch branch
+)
+
+// Set is a bitmap in a tree of three levels. A changed copy shares all that did
+// not change. The zero value is empty.
+type Set struct {
+	branches []*branch
+	count    int64
+}
+
+// Len returns the number of ids.
+func (s Set) Len() int64 { return s.count }
+
+func (s Set) branch(index int) *branch {
+	if index < len(s.branches) && s.branches[index] != nil {
+		return s.branches[index]
+	}
+	return &emptyBranch
+}
+
+func (b *branch) leaf(index int) *leaf {
+	if found := b.leaves[index]; found != nil {
+		return found
+	}
+	return &emptyLeaf
+}
+
+func (s Set) leaf(id uint64) *leaf {
+	return s.branch(int(id / branchIDs)).leaf(int(id / leafIDs % fanout))
+}
+
+// Contains reports whether id is in the set. No set holds a negative id.
+func (s Set) Contains(id int64) bool {
+	at := uint64(id)
+	return s.leaf(at)[at/64%fanout]>>(at%64)&1 != 0
+}
+
+// Probe sets found[i] to whether ids[i] is in the set. It is fastest on ids that are close together.
+func (s Set) Probe(ids []int64, found []bool) {
+	found = found[:len(ids)]
+	current, words := uint64(0), s.leaf(0)
+	for i, id := range ids {
+		at := uint64(id)
+		if at/leafIDs != current {
+			current, words = at/leafIDs, s.leaf(at)
+		}
+		found[i] = words[at/64%fanout]>>(at%64)&1 != 0
+	}
+}
+
+// wordsNotIn yields the index and bits of each 64-id word where s has ids that other lacks.
+func (s Set) wordsNotIn(other Set) iter.Seq2[int64, uint64] {
+	return func(yield func(int64, uint64) bool) {
+		for b := range s.branches {
+			ours, theirs := s.branch(b), other.branch(b)
+			for l := 0; l < fanout && ours != theirs; l++ {
+				words, except := ours.leaf(l), theirs.leaf(l)
+				for w := 0; w < fanout && words != except; w++ {
+					if word := words[w] &^ except[w]; word != 0 && !yield(int64((b*fanout+l)*fanout+w), word) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// Minus returns the ids of s that are not in other. It skips what the two share,
+// so comparing versions of one set costs as much as their difference.
+func (s Set) Minus(other Set) Set {
+	if other.count == 0 {
+		return s
+	}
+	var result Builder
+	for index, word := range s.wordsNotIn(other) {
+		result.change(index, word, 0)
+	}
+	return result.Set()
+}
+
+// Ranges yields the set as ascending, maximal ranges [first, end).
+func (s Set) Ranges() iter.Seq2[int64, int64] {
+	return func(yield func(first, end int64) bool) {
+		var first, end int64
+		for index, word := range s.wordsNotIn(Set{}) {
+			for word != 0 {
+				skip := bits.TrailingZeros64(word)
+				length := bits.TrailingZeros64(^(word >> skip))
+				word &^= mask(skip, length)
+				if start := index*64 + int64(skip); start != end {
+					if end > first && !yield(first, end) {
+						return
+					}
+					first, end = start, start
+				}
+				end += int64(length)
+			}
+		}
+		if end > first {
+			yield(first, end)
+		}
+	}
+}
+
+// Bounds returns the smallest range [first, end) that holds every id.
+func (s Set) Bounds() (first, end int64) {
+	for index, word := range s.wordsNotIn(Set{}) {
+		if end == 0 {
+			first = index*64 + int64(bits.TrailingZeros64(word))
+		}
+		end = index*64 + int64(bits.Len64(word))
+	}
+	return first, end
+}
+
+func mask(skip, length int) uint64 { return (1<<length - 1) << skip }
+
+// Builder makes a changed copy of a set. The zero value starts from the empty set.
+type Builder struct {
+	set   Set
+	owner *owner
+}
+
+// Edit returns a builder that starts from s.
+func (s Set) Edit() Builder { return Builder{set: s} }
+
+// Set returns the ids so far. Later changes do not affect it.
+func (b *Builder) Set() Set {
+	b.owner = nil
+	return b.set
+}
+
+// Contains reports whether id is among the ids so far.
+func (b *Builder) Contains(id int64) bool { return b.set.Contains(id) }
+
+// Add adds one id.
+func (b *Builder) Add(id int64) { b.change(id/64, 1<<(id%64), 0) }
+
+// Remove removes one id.
+func (b *Builder) Remove(id int64) { b.change(id/64, 0, 1<<(id%64)) }
+
+// AddRange adds the ids in [first, end).
+func (b *Builder) AddRange(first, end int64) {
+	for first < end {
+		length := min(64-first%64, end-first)
+		b.change(first/64, mask(int(first%64), int(length)), 0)
+		first += length
+	}
+}
+
+// AddSet adds every id of other.
+func (b *Builder) AddSet(other Set) {
+	for index, word := range other.wordsNotIn(Set{}) {
+		b.change(index, word, 0)
+	}
+}
+
+// RemoveSet removes every id of other.
+func (b *Builder) RemoveSet(other Set) {
+	for index, word := range other.wordsNotIn(Set{}) {
+		b.change(index, 0, word)
+	}
+}
+
+func (b *Builder) change(index int64, add, remove uint64) {
+	if b.owner == nil {
+		b.owner, b.set.branches = new(owner), slices.Clone(b.set.branches)
+	}
+	branchAt, leafAt := int(index/(fanout*fanout)), int(index/fanout%fanout)
+	for len(b.set.branches) <= branchAt {
+		b.set.branches = append(b.set.branches, nil)
+	}
+	node := b.set.branch(branchAt)
+	if node.owner != b.owner {
+		node = &branch{leaves: node.leaves, owner: b.owner}
+		b.set.branches[branchAt] = node
+	}
+	if node.owned&(1<<leafAt) == 0 {
+		node.leaves[leafAt] = new(*node.leaf(leafAt))
+		node.owned |= 1 << leafAt
+	}
+	word := &node.leaves[leafAt][index%fanout]
+	changed := *word&^remove | add
+	b.set.count += int64(bits.OnesCount64(changed) - bits.OnesCount64(*word))
+	*word = changed
+}

@@ -1,0 +1,134 @@
+package bind
+
+import (
+	"time"
+
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/function"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+func literal(constant types.Constant) *plan.Literal {
+	return &plan.Literal{Of: constant.Type, Value: constant.Value}
+}
+
+// constant returns the value of a literal or a parameter.
+func (b *binder) constant(e syntax.Expr) (types.Constant, bool) {
+	switch e := e.(type) {
+	case *syntax.Literal:
+		return e.Constant, true
+	case *syntax.Parameter:
+		b.needSession(e, "a parameter")
+		if e.Index >= len(b.Parameters) {
+			return types.Constant{}, true
+		}
+		return b.Parameters[e.Index], true
+	}
+	return types.Constant{}, false
+}
+
+func (b *binder) needSession(at syntax.Node, what string) {
+	if b.Session == nil {
+		fail(at, fault.Unsupported, "%s is not supported in a materialized view", what)
+	}
+}
+
+func (b *binder) expr(e syntax.Expr, s *scope) plan.Expr {
+	switch e := e.(type) {
+	case *syntax.Name:
+		return s.resolve(e)
+	case *syntax.Call:
+		return b.call(e, s)
+	case *syntax.Cast:
+		return b.cast(e, s)
+	case *syntax.Subquery:
+		return b.subquery(e, s)
+	case *syntax.Variable:
+		b.needSession(e, "a variable")
+		value, err := b.Session.Variable(e.Name)
+		check(e, err)
+		return literal(value)
+	}
+	constant, _ := b.constant(e)
+	return literal(constant)
+}
+
+func (b *binder) exprs(list []syntax.Expr, s *scope) []plan.Expr {
+	bound := make([]plan.Expr, len(list))
+	for i, e := range list {
+		bound[i] = b.expr(e, s)
+	}
+	return bound
+}
+
+func (b *binder) condition(e syntax.Expr, s *scope) plan.Expr {
+	return function.Condition(b.expr(e, s))
+}
+
+func (b *binder) cast(e *syntax.Cast, s *scope) plan.Expr {
+	operand := b.expr(e.Value, s)
+	converted := function.Cast(operand, e.Type)
+	if e.Strict && !converted.(*plan.Literal).Value.Valid {
+		fail(e, fault.BadValue, "%.60q is not a valid %s", operand.(*plan.Literal).Value.Str, e.Type)
+	}
+	return converted
+}
+
+// clocks are the functions of the statement's start time.
+var clocks = map[string]types.Kind{
+	"now": types.Datetime, "current_timestamp": types.Datetime, "utc_timestamp": types.Datetime,
+	"localtime": types.Datetime, "localtimestamp": types.Datetime, "curdate": types.Date, "current_date": types.Date,
+}
+
+func (b *binder) clock(t types.Type) types.Constant {
+	if b.now.IsZero() {
+		b.now = time.Now().Truncate(time.Second)
+	}
+	return types.Constant{Type: t, Value: types.NewTime(t, b.now)}
+}
+
+func (b *binder) call(e *syntax.Call, s *scope) plan.Expr {
+	if function.IsAggregate(e.Name) {
+		return b.aggregate(e, s)
+	}
+	if e.Distinct {
+		fail(e, fault.UnknownFunction, "the aggregate function %s is not supported", e.Name)
+	}
+	if kind, ok := clocks[e.Name]; ok && len(e.Args) == 0 {
+		b.needSession(e, e.Name+"()")
+		return literal(b.clock(types.Of(kind)))
+	}
+	if b.Session != nil && len(e.Args) == 0 {
+		if value, ok := b.Session.Function(e.Name); ok {
+			return literal(value)
+		}
+	}
+	return resolve(e, e.Name, b.exprs(e.Args, s)...)
+}
+
+func resolve(at syntax.Node, name string, args ...plan.Expr) plan.Expr {
+	call, err := function.Call(name, args...)
+	check(at, err)
+	return call
+}
+
+func (b *binder) subquery(e *syntax.Subquery, s *scope) plan.Expr {
+	root := b.query(e.Query, s).Root
+	if e.Exists {
+		return &plan.Subquery{Kind: plan.Exists, Query: root}
+	}
+	columns := root.Columns()
+	if len(columns) != 1 {
+		fail(e, fault.Invalid, "the subquery must give one column, not %d", len(columns))
+	}
+	if e.Operand == nil {
+		return &plan.Subquery{Kind: plan.Scalar, Query: root}
+	}
+	sides := function.Comparable([]plan.Expr{b.expr(e.Operand, s), columns[0]}, true)
+	if sides[1] != columns[0] {
+		root = plan.NewProject(root, sides[1])
+	}
+	return &plan.Subquery{Kind: plan.In, Operand: sides[0], Query: root}
+}

@@ -1,0 +1,127 @@
+package bind
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/function"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+func (b *binder) from(relation syntax.Relation, outer *scope) (plan.Node, []field) {
+	switch r := relation.(type) {
+	case *syntax.TableName:
+		return b.named(r, outer)
+	case *syntax.Derived:
+		return b.derived(r, r.Alias, outer)
+	case *syntax.Files:
+		return b.files(r)
+	case *syntax.Join:
+		return b.join(r, outer)
+	}
+	return plan.Dual(), nil
+}
+
+func (b *binder) derived(table *syntax.Derived, alias string, outer *scope) (plan.Node, []field) {
+	query := renamed(table, b.query(table.Query, outer), table.Columns)
+	return query.Root, fieldsOf(query, catalog.Name{Name: alias})
+}
+
+func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
+	for s := outer; s != nil && len(r.Parts) == 1; s = s.outer {
+		if s.table != nil && s.table.Alias == r.Parts[0] {
+			return b.derived(s.table, cmp.Or(r.Alias, s.table.Alias), s.outer)
+		}
+	}
+	name := b.qualified(r.Name)
+	cube := b.Catalog.Cube(name.Database, name.Name)
+	if cube == nil {
+		return scanOf(b.table(r.Name), r.Alias)
+	}
+	// A materialized view stands for its query, which the cube then answers.
+	b.needSession(r, "another materialized view")
+	if r.Alias != "" {
+		name = catalog.Name{Name: r.Alias}
+	}
+	query := bindCube(cube, b.Catalog)
+	return query.Root, fieldsOf(query, name)
+}
+
+func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
+	b.needSession(r, "FILES()")
+	node := &plan.Files{}
+	for _, property := range r.Properties {
+		switch key := strings.ToLower(property.Key); {
+		case key == "path":
+			node.Pattern = property.Value
+		case key != "format":
+			fail(property, fault.Unsupported, "the FILES() property %q is not supported", property.Key)
+		case !strings.EqualFold(property.Value, "parquet"):
+			fail(property, fault.Unsupported, "the format %q is not supported; FILES() reads parquet", property.Value)
+		}
+	}
+	if node.Pattern == "" {
+		fail(r, fault.Invalid, `FILES() needs a "path"`)
+	}
+	paths, columns, err := b.Session.Files(node.Pattern)
+	check(r, err)
+	node.Paths = paths
+	value := func(i int) plan.Expr {
+		column := &columns[i]
+		if column.Of.Kind == types.Null {
+			fail(r, fault.Unsupported, "the type of the Parquet column %s is not supported; name the other columns", column.Name)
+		}
+		if !slices.Contains(node.Output, column) {
+			node.Output, node.Names = append(node.Output, column), append(node.Names, column.Name)
+		}
+		return column
+	}
+	fields := make([]field, len(columns))
+	for i := range fields {
+		fields[i] = field{table: catalog.Name{Name: r.Alias}, name: columns[i].Name, value: value, index: i}
+	}
+	return node, fields
+}
+
+var joinKinds = map[string]plan.JoinKind{"INNER": plan.InnerJoin, "LEFT": plan.LeftJoin, "RIGHT": plan.RightJoin, "FULL": plan.FullJoin}
+
+func (b *binder) join(r *syntax.Join, outer *scope) (plan.Node, []field) {
+	node := &plan.Join{Kind: joinKinds[r.Kind]}
+	var left, right []field
+	node.Left, left = b.from(r.Left, outer)
+	node.Right, right = b.from(r.Right, outer)
+	for _, f := range right {
+		if f.index == 0 && f.table.Name != "" && slices.ContainsFunc(left, func(other field) bool { return other.table == f.table }) {
+			fail(r.Right, fault.Invalid, "Not unique table/alias: '%s'", f.table.Name)
+		}
+	}
+	var shared []field
+	var conditions []plan.Expr
+	for _, name := range r.Using {
+		x, y := find(left, &name), find(right, &name)
+		if x == nil || y == nil {
+			fail(name, fault.UnknownColumn, "Unknown column '%s' in USING", strings.Join(name.Parts, "."))
+		}
+		x.merged, y.merged = true, true
+		conditions = append(conditions, resolve(name, "=", x.expr(), y.expr()))
+		value := x.expr()
+		if node.Kind == plan.RightJoin {
+			value = y.expr()
+		} else if node.Kind == plan.FullJoin {
+			value = function.Coalesce(x.expr(), y.expr())
+		}
+		shared = append(shared, field{name: x.name, value: func(int) plan.Expr { return value }})
+	}
+	fields := slices.Concat(shared, left, right)
+	if r.On != nil {
+		node.On = b.condition(r.On, &scope{outer: outer, fields: fields})
+	} else if conditions != nil {
+		node.On = function.And(conditions...)
+	}
+	return node, fields
+}

@@ -1,0 +1,97 @@
+package bind
+
+import (
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/function"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
+)
+
+// grouping collects the groups and measures of one SELECT.
+type grouping struct {
+	input    plan.Node
+	groups   []plan.Expr
+	measures []plan.Measure
+	// keys and results hold the groups and the measures.
+	keys, results []*plan.Column
+}
+
+func (g *grouping) active() bool { return len(g.groups)+len(g.measures) > 0 }
+
+func (g *grouping) groupOf(e plan.Expr) int {
+	return slices.IndexFunc(g.groups, func(group plan.Expr) bool { return plan.Same(group, e) })
+}
+
+func (g *grouping) addGroup(at syntax.Node, e plan.Expr) {
+	if plan.Contains(e, func(part plan.Expr) bool { return isAmong(part, g.results) }) {
+		fail(at, fault.NotGrouped, "GROUP BY cannot hold an aggregate")
+	}
+	if g.groupOf(e) < 0 {
+		g.groups, g.keys = append(g.groups, e), append(g.keys, plan.NewColumn(e))
+	}
+}
+
+func (g *grouping) addMeasure(measure plan.Measure) plan.Expr {
+	for i, other := range g.measures {
+		if other.Primitive == measure.Primitive && other.Distinct == measure.Distinct && plan.Same(other.Arg, measure.Arg) {
+			return g.results[i]
+		}
+	}
+	result := &plan.Column{Name: string(measure.Primitive), Of: function.MeasureType(measure)}
+	g.measures, g.results = append(g.measures, measure), append(g.results, result)
+	return result
+}
+
+func (g *grouping) node() plan.Node {
+	return &plan.Aggregate{Input: g.input, Groups: g.groups, Measures: g.measures, Output: slices.Concat(g.keys, g.results)}
+}
+
+func isAmong(e plan.Expr, columns []*plan.Column) bool {
+	column, ok := e.(*plan.Column)
+	return ok && slices.Contains(columns, column)
+}
+
+// lift restates an expression over the input as one over the groups, inside its subqueries too.
+func (g *grouping) lift(at syntax.Node, root plan.Expr) plan.Expr {
+	if !g.active() {
+		return root
+	}
+	inputs := g.input.Columns()
+	var node func(plan.Node) plan.Node
+	var expr func(plan.Expr) plan.Expr
+	node = func(n plan.Node) plan.Node { return plan.MapNode(n, node, expr) }
+	expr = func(e plan.Expr) plan.Expr {
+		if _, constant := e.(*plan.Literal); constant {
+			return e
+		}
+		if group := g.groupOf(e); group >= 0 {
+			return g.keys[group]
+		}
+		if isAmong(e, inputs) {
+			fail(at, fault.NotGrouped, "Column '%s' must be in GROUP BY or inside an aggregate", e.(*plan.Column).Name)
+		}
+		return plan.MapExpr(e, node, expr)
+	}
+	return expr(root)
+}
+
+func (b *binder) aggregate(e *syntax.Call, s *scope) plan.Expr {
+	g := s.grouping
+	if g == nil {
+		fail(e, fault.NotGrouped, "the aggregate %s is not allowed here", e.Name)
+	}
+	args := b.exprs(e.Args, &scope{outer: s.outer, fields: s.fields})
+	for _, arg := range args {
+		isColumn := func(part plan.Expr) bool { _, ok := part.(*plan.Column); return ok }
+		if plan.Contains(arg, isColumn) && !plan.Contains(arg, func(part plan.Expr) bool { return isAmong(part, g.input.Columns()) }) {
+			fail(e, fault.Unsupported, "an aggregate over only an outer query's columns is not supported")
+		}
+	}
+	result, err := function.Aggregate(e.Name, args, func(primitive plan.Primitive, arg plan.Expr) plan.Expr {
+		return g.addMeasure(plan.Measure{Primitive: primitive, Distinct: e.Distinct, Arg: arg})
+	})
+	check(e, err)
+	return result
+}

@@ -1,0 +1,154 @@
+package function
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Cast converts as CAST does: what cannot be converted is NULL.
+func Cast(e plan.Expr, to types.Type) plan.Expr { return conversion(lenientCast, e, to) }
+
+// Coerce converts so that what cannot be converted is an error.
+func Coerce(e plan.Expr, to types.Type) plan.Expr { return conversion(strictCast, e, to) }
+
+func conversion(function *plan.Function, e plan.Expr, to types.Type) plan.Expr {
+	from := e.Type()
+	switch {
+	case from == to, from.IsString() && to.IsString():
+		return e
+	case to.IsString():
+		to = varchar
+	}
+	if from.Kind == types.Null {
+		return &plan.Literal{Of: to}
+	}
+	if function == lenientCast && Lossless(from, to) {
+		function = strictCast // one spelling, so that the expressions match
+	}
+	return build(function, to, e)
+}
+
+var lenientCast = &plan.Function{
+	Name: "try_cast",
+	SQL:  spellCast("TRY_CAST"),
+	Native: unary(func(call *plan.Call, v types.Value) (types.Value, error) {
+		converted, err := types.Convert(v, call.Args[0].Type(), call.Of)
+		if err != nil {
+			converted = types.Value{}
+		}
+		return converted, nil
+	}),
+}
+
+var strictCast = &plan.Function{
+	Name: "cast",
+	SQL:  spellCast("CAST"),
+	Native: unary(func(call *plan.Call, v types.Value) (types.Value, error) {
+		converted, err := types.Convert(v, call.Args[0].Type(), call.Of)
+		return converted, conversionFailure(err, v, call.Args[0].Type(), call.Of)
+	}),
+}
+
+func conversionFailure(err error, v types.Value, from, to types.Type) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, types.ErrRange):
+		return fault.New(fault.OutOfRange, "%.60s is out of the range of %s", types.Text(from, v), to)
+	}
+	return fault.New(fault.BadValue, "%.60q is not a valid %s", types.Text(from, v), to)
+}
+
+func spellCast(keyword string) speller {
+	return func(call *plan.Call, args []string, inGo func() string) string {
+		if sql := nativeCast(keyword, args[0], call.Args[0].Type(), call.Of); sql != "" {
+			return sql
+		}
+		return inGo()
+	}
+}
+
+// nativeCast spells the conversions on which the executor agrees with types.Convert; "" for the others.
+func nativeCast(keyword, sql string, from, to types.Type) string {
+	exact := from.IsExact() || from.Kind == types.Boolean
+	switch {
+	case exact && to.Kind == types.Boolean:
+		return "(" + sql + " <> 0)"
+	case from.Scale > 0 && to.IsInteger():
+		sql = "trunc(" + sql + ")"
+	case exact && to.IsExact(),
+		exact && to.Kind == types.Double && from.Kind != types.LargeInt && from.Precision <= 15,
+		from.Kind == types.Float && to.Kind == types.Double,
+		from.IsTemporal() && to.IsTemporal():
+	default:
+		return ""
+	}
+	return keyword + "(" + sql + " AS " + to.Physical() + ")"
+}
+
+// Assign converts a value for a column, or makes it an error that names the column.
+func Assign(e plan.Expr, column *catalog.Column) (plan.Expr, error) {
+	if literal, ok := e.(*plan.Literal); ok {
+		value, err := Store(literal.Value, literal.Of, column)
+		return &plan.Literal{Of: column.Type, Value: value}, err
+	}
+	if e.Type().Kind == types.Null {
+		e = &plan.Literal{Of: column.Type}
+	}
+	return &plan.Call{Of: column.Type, Args: []plan.Expr{e}, Function: &plan.Function{
+		Name: "assign " + column.Name,
+		SQL: func(call *plan.Call, args []string, inGo func() string) string {
+			return spellAssign(args[0], call.Args[0].Type(), column, inGo)
+		},
+		Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+			return func(row types.Row) (types.Value, error) {
+				v, err := args[0](row)
+				if err != nil {
+					return v, err
+				}
+				return Store(v, call.Args[0].Type(), column)
+			}
+		},
+	}}, nil
+}
+
+// Store converts and checks one value for a column.
+func Store(v types.Value, from types.Type, column *catalog.Column) (types.Value, error) {
+	converted, err := types.Convert(v, from, column.Type)
+	switch {
+	case err != nil:
+		return v, fmt.Errorf("column %s: %w", column.Name, conversionFailure(err, v, from, column.Type))
+	case !v.Valid && column.NotNull:
+		return v, fault.New(fault.NullValue, "Column '%s' cannot be null", column.Name)
+	case len(converted.Str) > int(column.Type.Length):
+		return v, fault.New(fault.TooLong, "column %s: a value of %d bytes is too long for %s", column.Name, len(converted.Str), column.Type)
+	}
+	return converted, nil
+}
+
+// spellAssign lets the executor pass the values that are plainly good, and leaves the rest to Store.
+func spellAssign(sql string, from types.Type, column *catalog.Column, inGo func() string) string {
+	to := column.Type
+	if from.Physical() != to.Physical() {
+		if sql = nativeCast("TRY_CAST", sql, from, to); sql == "" {
+			return inGo()
+		}
+	}
+	good := sql + " IS NOT NULL"
+	switch {
+	case to.IsString() && (from.Length == 0 || from.Length > to.Length):
+		good = fmt.Sprintf("strlen(%s) <= %d", sql, to.Length)
+	case to.IsFloat():
+		good = "isfinite(" + sql + ")"
+	case to.IsTemporal():
+		good = fmt.Sprintf("%[1]s >= %[2]s '0001-01-01' AND %[1]s <= %[2]s '9999-12-31'", sql, to.Physical())
+	case !column.NotNull && from.Physical() == to.Physical():
+		return sql
+	}
+	return "CASE WHEN " + good + " THEN " + sql + " ELSE " + inGo() + " END"
+}

@@ -1,0 +1,109 @@
+package function
+
+import (
+	"strings"
+
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+type comparison struct {
+	function *plan.Function
+	equality bool
+}
+
+var (
+	equal          = newComparison(plan.Equal, func(order int) bool { return order == 0 })
+	notEqual       = newComparison("<>", func(order int) bool { return order != 0 })
+	less           = newComparison("<", func(order int) bool { return order < 0 })
+	lessOrEqual    = newComparison("<=", func(order int) bool { return order <= 0 })
+	greater        = newComparison(">", func(order int) bool { return order > 0 })
+	greaterOrEqual = newComparison(">=", func(order int) bool { return order >= 0 })
+)
+
+func newComparison(symbol string, holds func(order int) bool) comparison {
+	return comparison{equality: holds(-1) == holds(1), function: &plan.Function{
+		Name: symbol,
+		SQL:  infix(symbol),
+		Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+			t := call.Args[0].Type()
+			return binary(func(_ *plan.Call, a, b types.Value) (types.Value, error) {
+				return types.NewBool(holds(types.Compare(t, a, b))), nil
+			})(call, args)
+		},
+	}}
+}
+
+func (c comparison) of(a, b plan.Expr) plan.Expr {
+	return build(c.function, boolean, Comparable([]plan.Expr{a, b}, c.equality)...)
+}
+
+func (c comparison) resolve(args []plan.Expr) (plan.Expr, error) { return c.of(args[0], args[1]), nil }
+
+func resolveBetween(args []plan.Expr) (plan.Expr, error) {
+	return And(greaterOrEqual.of(args[0], args[1]), lessOrEqual.of(args[0], args[2])), nil
+}
+
+var nullSafeEqual = &plan.Function{
+	Name: "<=>",
+	SQL:  infix("IS NOT DISTINCT FROM"),
+	Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+		return func(row types.Row) (types.Value, error) {
+			a, err := args[0](row)
+			if err != nil {
+				return a, err
+			}
+			b, err := args[1](row)
+			return types.NewBool(types.Compare(call.Args[0].Type(), a, b) == 0), err
+		}
+	},
+}
+
+func resolveNullSafeEqual(args []plan.Expr) (plan.Expr, error) {
+	return build(nullSafeEqual, boolean, Comparable(args, true)...), nil
+}
+
+var isNull = &plan.Function{
+	Name: "is null",
+	SQL:  template("(%s IS NULL)"),
+	Native: func(_ *plan.Call, args []plan.Evaluator) plan.Evaluator {
+		return func(row types.Row) (types.Value, error) {
+			v, err := args[0](row)
+			return types.NewBool(!v.Valid), err
+		}
+	},
+}
+
+func resolveIsNull(args []plan.Expr) (plan.Expr, error) { return build(isNull, boolean, args[0]), nil }
+
+var inList = &plan.Function{
+	Name: plan.InList,
+	SQL: func(_ *plan.Call, args []string, _ func() string) string {
+		return "(" + args[0] + " IN (" + strings.Join(args[1:], ", ") + "))"
+	},
+	Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+		t := call.Args[0].Type()
+		members := make(map[types.Value]bool, len(call.Args))
+		for _, arg := range call.Args[1:] {
+			literal, ok := arg.(*plan.Literal)
+			if !ok {
+				return nil
+			}
+			members[literal.Value.Canonical(t)] = true
+		}
+		absent := types.NewBool(false)
+		if members[types.Value{}] {
+			absent = types.Value{}
+		}
+		return unary(func(_ *plan.Call, v types.Value) (types.Value, error) {
+			if members[v.Canonical(t)] {
+				return types.NewBool(true), nil
+			}
+			return absent, nil
+		})(call, args)
+	},
+}
+
+func resolveIn(args []plan.Expr) (plan.Expr, error) {
+	return build(inList, boolean, Comparable(args, true)...), nil
+}

@@ -1,0 +1,261 @@
+// Package function gives operators and functions their types and meanings.
+// Only what is listed here ever reaches the executor.
+package function
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// resolver checks and converts a call's arguments and returns its expression.
+type resolver func(args []plan.Expr) (plan.Expr, error)
+
+const many = math.MaxInt
+
+type entry struct {
+	least, most int
+	resolve     resolver
+}
+
+var scalars = map[string]entry{
+	"+":        {2, 2, add.resolve},
+	"-":        {2, 2, subtract.resolve},
+	"*":        {2, 2, multiply.resolve},
+	"/":        {2, 2, resolveDivide},
+	"%":        {2, 2, resolveRemainder},
+	"mod":      {2, 2, resolveRemainder},
+	"div":      {2, 2, resolveQuotient},
+	"negative": {1, 1, resolveNegative},
+	"abs":      {1, 1, resolveAbs},
+	"round":    {1, 2, resolveRound},
+	"floor":    {1, 1, resolveFloor},
+	"ceil":     {1, 1, resolveCeil},
+	"ceiling":  {1, 1, resolveCeil},
+
+	"=":       {2, 2, equal.resolve},
+	"<>":      {2, 2, notEqual.resolve},
+	"!=":      {2, 2, notEqual.resolve},
+	"<":       {2, 2, less.resolve},
+	"<=":      {2, 2, lessOrEqual.resolve},
+	">":       {2, 2, greater.resolve},
+	">=":      {2, 2, greaterOrEqual.resolve},
+	"<=>":     {2, 2, resolveNullSafeEqual},
+	"between": {3, 3, resolveBetween},
+	"in":      {2, many, resolveIn},
+	"is null": {1, 1, resolveIsNull},
+
+	"and":          {2, many, logical(and)},
+	"or":           {2, many, logical(or)},
+	"not":          {1, 1, logical(not)},
+	"xor":          {2, 2, logical(notEqual.function)},
+	"case":         {3, many, resolveCase},
+	"case operand": {4, many, resolveCaseOperand},
+	"if":           {3, 3, resolveCase},
+	"coalesce":     {1, many, resolveCoalesce},
+	"ifnull":       {2, 2, resolveCoalesce},
+	"nullif":       {2, 2, resolveNullIf},
+
+	"like":        {2, 2, taking(like, boolean, varchar)},
+	"substr":      {2, 3, taking(substring, varchar, varchar, bigint)},
+	"substring":   {2, 3, taking(substring, varchar, varchar, bigint)},
+	"concat":      {1, many, taking(concat, varchar, varchar)},
+	"lower":       {1, 1, taking(lower, varchar, varchar)},
+	"upper":       {1, 1, taking(upper, varchar, varchar)},
+	"length":      {1, 1, taking(byteLength, integer, varchar)},
+	"char_length": {1, 1, taking(charLength, integer, varchar)},
+
+	"year":       {1, 1, year},
+	"quarter":    {1, 1, quarter},
+	"month":      {1, 1, month},
+	"day":        {1, 1, day},
+	"hour":       {1, 1, hour},
+	"minute":     {1, 1, minute},
+	"second":     {1, 1, second},
+	"date":       {1, 1, resolveDate},
+	"to_date":    {1, 1, resolveDate},
+	"date_trunc": {2, 2, resolveDateTrunc},
+	"date_add":   {2, 3, dateShift(1)},
+	"date_sub":   {2, 3, dateShift(-1)},
+	"datediff":   {2, 2, taking(dateDiff, integer, date)},
+}
+
+var (
+	boolean  = types.Of(types.Boolean)
+	integer  = types.Of(types.Int)
+	bigint   = types.Of(types.BigInt)
+	largeint = types.Of(types.LargeInt)
+	double   = types.Of(types.Double)
+	varchar  = types.Of(types.Varchar)
+	date     = types.Of(types.Date)
+	datetime = types.Of(types.Datetime)
+)
+
+// Call resolves a scalar function or an operator, named in lower case.
+func Call(name string, args ...plan.Expr) (plan.Expr, error) {
+	found, ok := scalars[name]
+	if !ok {
+		return nil, fault.New(fault.UnknownFunction, "the function or operator %s is not supported", name)
+	}
+	if len(args) < found.least || len(args) > found.most {
+		return nil, fault.New(fault.Invalid, "%s does not take %d arguments", name, len(args))
+	}
+	return found.resolve(args)
+}
+
+// taking resolves a function by casting its arguments. The last parameter repeats.
+func taking(function *plan.Function, result types.Type, parameters ...types.Type) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		converted := make([]plan.Expr, len(args))
+		for i, arg := range args {
+			converted[i] = Cast(arg, parameters[min(i, len(parameters)-1)])
+		}
+		return build(function, result, converted...), nil
+	}
+}
+
+// build makes a call, or its value if that is known now. A call that would fail
+// stays a call, as it may never be reached.
+func build(function *plan.Function, result types.Type, args ...plan.Expr) plan.Expr {
+	call := &plan.Call{Function: function, Args: args, Of: result}
+	for _, arg := range args {
+		if _, ok := arg.(*plan.Literal); !ok || function.Volatile {
+			return call
+		}
+	}
+	if compute := Compile(call, nil); compute != nil {
+		if value, err := compute(nil); err == nil {
+			return &plan.Literal{Of: result, Value: value}
+		}
+	}
+	return call
+}
+
+// Compile returns the Go form of an expression over rows of the given columns;
+// nil if it needs the executor or a column that is not there.
+func Compile(e plan.Expr, columns []*plan.Column) plan.Evaluator {
+	switch e := e.(type) {
+	case *plan.Literal:
+		return func(types.Row) (types.Value, error) { return e.Value, nil }
+	case *plan.Column:
+		for i, column := range columns {
+			if column == e {
+				return Field(i)
+			}
+		}
+	case *plan.Call:
+		if args := CompileAll(e.Args, columns); args != nil && e.Function.Native != nil {
+			return e.Function.Native(e, args)
+		}
+	}
+	return nil
+}
+
+// CompileAll compiles each expression; nil if any of them has no Go form.
+func CompileAll(exprs []plan.Expr, columns []*plan.Column) []plan.Evaluator {
+	compiled := make([]plan.Evaluator, len(exprs))
+	for i, e := range exprs {
+		if compiled[i] = Compile(e, columns); compiled[i] == nil {
+			return nil
+		}
+	}
+	return compiled
+}
+
+// Field returns an evaluator of a row's i-th value.
+func Field(i int) plan.Evaluator {
+	return func(row types.Row) (types.Value, error) { return row[i], nil }
+}
+
+// Integer returns an integer literal of the narrowest type.
+func Integer(n int64) *plan.Literal {
+	constant := types.IntegerConstant(types.Int128Of(n))
+	return &plan.Literal{Of: constant.Type, Value: constant.Value}
+}
+
+// String returns a string literal.
+func String(text string) *plan.Literal {
+	return &plan.Literal{Of: varchar, Value: types.NewString(text)}
+}
+
+type (
+	speller  = func(call *plan.Call, args []string, inGo func() string) string
+	compiler = func(call *plan.Call, args []plan.Evaluator) plan.Evaluator
+)
+
+// template spells a call by a format whose verbs take the arguments.
+func template(format string) speller {
+	return func(_ *plan.Call, args []string, _ func() string) string {
+		operands := make([]any, len(args))
+		for i, arg := range args {
+			operands[i] = arg
+		}
+		return fmt.Sprintf(format, operands...)
+	}
+}
+
+// infix spells a call with an operator between its arguments.
+func infix(operator string) speller {
+	return func(_ *plan.Call, args []string, _ func() string) string {
+		return "(" + strings.Join(args, " "+operator+" ") + ")"
+	}
+}
+
+// retyped casts a spelling whose own type is not the call's.
+func retyped(inner speller) speller {
+	return func(call *plan.Call, args []string, inGo func() string) string {
+		return castSQL(inner(call, args, inGo), call.Of)
+	}
+}
+
+func castSQL(sql string, to types.Type) string { return "CAST(" + sql + " AS " + to.Physical() + ")" }
+
+// unary gives the Go form of a function that is NULL when its argument is.
+func unary(compute func(call *plan.Call, v types.Value) (types.Value, error)) compiler {
+	return func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+		return func(row types.Row) (types.Value, error) {
+			v, err := args[0](row)
+			if err != nil || !v.Valid {
+				return types.Value{}, err
+			}
+			return compute(call, v)
+		}
+	}
+}
+
+// binary gives the Go form of a function that is NULL when either argument is.
+func binary(compute func(call *plan.Call, a, b types.Value) (types.Value, error)) compiler {
+	return func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+		return func(row types.Row) (types.Value, error) {
+			a, err := args[0](row)
+			if err != nil {
+				return a, err
+			}
+			b, err := args[1](row)
+			if err != nil || !a.Valid || !b.Valid {
+				return types.Value{}, err
+			}
+			return compute(call, a, b)
+		}
+	}
+}
+
+// variadic gives the Go form of a function that is NULL when any argument is.
+func variadic(compute func(call *plan.Call, values types.Row) (types.Value, error)) compiler {
+	return func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+		return func(row types.Row) (types.Value, error) {
+			values := make(types.Row, len(args))
+			for i, arg := range args {
+				var err error
+				if values[i], err = arg(row); err != nil || !values[i].Valid {
+					return types.Value{}, err
+				}
+			}
+			return compute(call, values)
+		}
+	}
+}

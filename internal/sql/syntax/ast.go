@@ -1,0 +1,281 @@
+package syntax
+
+import (
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// At is a byte offset in a statement's text.
+type At int
+
+// Offset returns the offset at which a node starts, or that of its operator.
+func (a At) Offset() int { return int(a) }
+
+// Node is any part of a statement.
+type Node interface {
+	Offset() int
+}
+
+// Statement is a *Query or one of the statement types below.
+type Statement interface{ Node }
+
+// Expr is a *Literal, *Parameter, *Name, *Variable, *Call, *Cast or *Subquery.
+type Expr interface{ Node }
+
+// Relation is a *TableName, *Derived, *Files or *Join.
+type Relation interface{ Node }
+
+// Body is a *Select, *SetOperation, *Values or nested *Query.
+type Body interface{ Node }
+
+// Literal is a constant.
+type Literal struct {
+	At
+	types.Constant
+}
+
+// Parameter is a question mark. Index counts from 0.
+type Parameter struct {
+	At
+	Index int
+}
+
+// Name is one or more identifiers joined by dots.
+type Name struct {
+	At
+	Parts []string
+}
+
+// Variable is @@name, in lower case and without its scope.
+type Variable struct {
+	At
+	Name string
+}
+
+// Call is a function or operator, named in lower case. The parser spells special
+// forms as calls too: "between", "case" (conditions and results in turn, then
+// the ELSE), "case operand" (the same after an operand), "in", "is null".
+type Call struct {
+	At
+	Name     string
+	Args     []Expr
+	Distinct bool
+}
+
+// Cast is CAST(Value AS Type) or a typed literal, which is Strict.
+type Cast struct {
+	At
+	Value  Expr
+	Type   types.Type
+	Strict bool
+}
+
+// Subquery is a query as a value, after EXISTS, or after Operand IN.
+type Subquery struct {
+	At
+	Exists  bool
+	Operand Expr
+	Query   *Query
+}
+
+// Query is a body with its common table expressions, order and limit.
+type Query struct {
+	At
+	With        []*Derived
+	Body        Body
+	OrderBy     []Order
+	Limit, Skip Expr
+}
+
+// Order is one item of ORDER BY.
+type Order struct {
+	Expr       Expr
+	Descending bool
+	NullsFirst bool
+}
+
+// Select is one SELECT block.
+type Select struct {
+	At
+	Distinct bool
+	Items    []Item
+	From     Relation
+	Where    Expr
+	GroupBy  []Expr
+	Having   Expr
+}
+
+// Item is an expression of a select list or, when Expr is nil, the star of Table.
+type Item struct {
+	At
+	Expr  Expr
+	Alias string
+	Text  string
+	Table []string
+}
+
+// SetOperation joins bodies with UNION ALL, UNION, INTERSECT or EXCEPT.
+type SetOperation struct {
+	At
+	Operator string
+	Inputs   []Body
+}
+
+// Values is a list of rows. A nil expression is DEFAULT.
+type Values struct {
+	At
+	Rows [][]Expr
+}
+
+// TableName is a table, view or common table expression.
+type TableName struct {
+	Name
+	Alias string
+}
+
+// Derived is a named query, in FROM or in WITH.
+type Derived struct {
+	At
+	Query   *Query
+	Alias   string
+	Columns []string
+}
+
+// Files is the FILES table function.
+type Files struct {
+	At
+	Properties []Property
+	Alias      string
+}
+
+// Property is "key" = "value".
+type Property struct {
+	At
+	Key, Value string
+}
+
+// Join joins two relations. Kind is INNER, LEFT, RIGHT or FULL.
+type Join struct {
+	At
+	Kind        string
+	Left, Right Relation
+	On          Expr
+	Using       []Name
+}
+
+// Insert is INSERT INTO.
+type Insert struct {
+	At
+	Table   Name
+	Columns []Name
+	Source  *Query
+}
+
+// Assignment is name = value. A nil Value is DEFAULT.
+type Assignment struct {
+	Name  Name
+	Value Expr
+}
+
+// Update is UPDATE.
+type Update struct {
+	At
+	Table TableName
+	Set   []Assignment
+	Where Expr
+}
+
+// Delete is DELETE.
+type Delete struct {
+	At
+	Table TableName
+	Where Expr
+}
+
+// CreateDatabase is CREATE DATABASE.
+type CreateDatabase struct {
+	Name
+	IfNotExists bool
+}
+
+// ColumnDefinition is a column of CREATE TABLE.
+type ColumnDefinition struct {
+	At
+	catalog.Column
+	// Nullable is set if the definition says NULL.
+	Nullable bool
+}
+
+// CreateTable is CREATE TABLE.
+type CreateTable struct {
+	Name
+	IfNotExists  bool
+	Columns      []ColumnDefinition
+	Model        catalog.Model
+	Key          []Name
+	Comment      string
+	Distribution string
+	HashColumns  []Name
+	SortKey      []Name
+	Properties   []Property
+}
+
+// CreateCube is CREATE MATERIALIZED VIEW. Text is its query as typed.
+type CreateCube struct {
+	Name
+	IfNotExists bool
+	Columns     []string
+	Comment     string
+	Properties  []Property
+	Query       *Query
+	Text        string
+}
+
+// Object is a kind of thing that DROP and SHOW name.
+type Object uint8
+
+// The objects.
+const (
+	DatabaseObject Object = iota
+	TableObject
+	CubeObject
+)
+
+// Drop is DROP.
+type Drop struct {
+	Name
+	Object   Object
+	IfExists bool
+}
+
+// Show lists objects, in Database if that is given, with names that match Like.
+type Show struct {
+	At
+	Object   Object
+	Database string
+	Like     Expr
+}
+
+// Describe lists a table's columns.
+type Describe struct{ Name }
+
+// Explain is EXPLAIN.
+type Explain struct {
+	At
+	Statement Statement
+}
+
+// Use is USE.
+type Use struct{ Name }
+
+// Set assigns system variables.
+type Set struct {
+	At
+	Assignments []Assignment
+}
+
+// Transaction is BEGIN, COMMIT or ROLLBACK, by that Verb.
+type Transaction struct {
+	At
+	Verb string
+}

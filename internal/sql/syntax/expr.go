@@ -1,0 +1,338 @@
+package syntax
+
+import (
+	"strings"
+
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+func call(at At, name string, args ...Expr) *Call { return &Call{At: at, Name: name, Args: args} }
+
+func (p *parser) expr() Expr {
+	// Most expressions in a large statement are a lone value in a list.
+	if p.token.kind == tokenNumber || p.token.kind == tokenString {
+		if following := p.byteAt(0); following == ',' || following == ')' {
+			return p.primary()
+		}
+	}
+	defer p.restoreDepth(p.depth)
+	p.descend()
+	return p.connective("or", "OR", "||", p.exclusiveOr)
+}
+
+func (p *parser) exclusiveOr() Expr {
+	left := p.conjunction()
+	for at := p.here(); p.accept("XOR"); at = p.here() {
+		p.descend()
+		left = call(at, "xor", left, p.conjunction())
+	}
+	return left
+}
+
+func (p *parser) conjunction() Expr { return p.connective("and", "AND", "&&", p.negation) }
+
+// connective reads a chain of AND or OR as one call, so that its length is not depth.
+func (p *parser) connective(name, word, symbol string, operand func() Expr) Expr {
+	depth := p.depth
+	first := operand()
+	if !p.is(word) && !p.is(symbol) {
+		return first
+	}
+	chain := call(p.here(), name, first)
+	for p.accept(word) || p.accept(symbol) {
+		p.depth = depth
+		chain.Args = append(chain.Args, operand())
+	}
+	return chain
+}
+
+func (p *parser) negation() Expr {
+	if at := p.here(); p.accept("NOT") {
+		p.descend()
+		return call(at, "not", p.negation())
+	}
+	return p.comparison()
+}
+
+func (p *parser) comparison() Expr {
+	left := p.arithmetic(0)
+	for {
+		at := p.here()
+		var next Expr
+		if operator := p.acceptAny("=", "<", ">", "<=", ">=", "<>", "!=", "<=>"); operator != "" {
+			p.refuse("after a comparison", "ANY (", "SOME (", "ALL (")
+			next = call(at, operator, left, p.arithmetic(0))
+		} else if next = p.predicate(left); next == nil {
+			return left
+		}
+		p.descend()
+		left = next
+	}
+}
+
+// predicate reads IS, BETWEEN, IN or LIKE after an operand; nil if none follows.
+func (p *parser) predicate(operand Expr) Expr {
+	if p.token.kind != tokenWord {
+		return nil
+	}
+	p.refuse("", "REGEXP", "RLIKE", "NOT REGEXP", "NOT RLIKE", "COLLATE")
+	at, before := p.here(), *p
+	negated := p.accept("NOT")
+	var test Expr
+	switch {
+	case !negated && p.accept("IS"):
+		negated = p.accept("NOT")
+		test = p.isTest(at, operand)
+	case p.accept("BETWEEN"):
+		low := p.arithmetic(0)
+		p.expect("AND")
+		test = call(at, "between", operand, low, p.arithmetic(0))
+	case p.accept("IN"):
+		if p.startsNestedQuery() {
+			test = &Subquery{At: at, Operand: operand, Query: p.nestedQuery()}
+		} else {
+			test = call(at, "in", append([]Expr{operand}, parenthesized(p, p.expr)...)...)
+		}
+	case p.accept("LIKE"):
+		test = call(at, "like", operand, p.arithmetic(0))
+		p.refuse("in LIKE", "ESCAPE")
+	default:
+		*p = before
+		return nil
+	}
+	if negated {
+		return call(at, "not", test)
+	}
+	return test
+}
+
+func (p *parser) isTest(at At, operand Expr) Expr {
+	if p.is("TRUE") || p.is("FALSE") {
+		return call(at, "<=>", &Cast{At: at, Value: operand, Type: types.Of(types.Boolean)}, p.primary())
+	}
+	p.expect("NULL")
+	return call(at, "is null", operand)
+}
+
+// precedence gives how tightly the token binds as an arithmetic operator; 0 if it is none.
+func (t *token) precedence() int {
+	switch {
+	case t.is("|"):
+		return 1
+	case t.is("&"):
+		return 2
+	case t.is("+"), t.is("-"):
+		return 3
+	case t.is("*"), t.is("/"), t.is("%"), t.is("DIV"), t.is("MOD"):
+		return 4
+	case t.is("^"):
+		return 5
+	}
+	return 0
+}
+
+// arithmetic reads operators that bind more tightly than the given precedence.
+func (p *parser) arithmetic(above int) Expr {
+	left := p.unary()
+	for p.token.precedence() > above {
+		at, operator := p.here(), p.advance()
+		p.descend()
+		switch {
+		case operator.is("+") && p.startsInterval():
+			left = call(at, "date_add", append([]Expr{left}, p.interval()...)...)
+		case operator.is("-") && p.startsInterval():
+			left = call(at, "date_sub", append([]Expr{left}, p.interval()...)...)
+		default:
+			left = call(at, strings.ToLower(operator.text), left, p.arithmetic(operator.precedence()))
+		}
+	}
+	return left
+}
+
+func (p *parser) startsInterval() bool {
+	if !p.is("INTERVAL") {
+		return false
+	}
+	next := p.peek()
+	return next.kind == tokenNumber || next.kind == tokenString || next.isName() || next.is("(") || next.is("-") || next.is("?")
+}
+
+// interval reads INTERVAL amount unit as two arguments.
+func (p *parser) interval() []Expr {
+	p.expect("INTERVAL")
+	amount := p.expr()
+	return []Expr{amount, stringAt(p.here(), p.word())}
+}
+
+func (p *parser) unary() Expr {
+	if p.token.kind != tokenSymbol {
+		return p.primary()
+	}
+	at, operator := p.here(), p.acceptAny("-", "+", "!", "~")
+	switch {
+	case operator == "":
+		return p.primary()
+	case operator == "-" && p.token.kind == tokenNumber:
+		return p.numberLiteral(at, "-")
+	}
+	defer p.restoreDepth(p.depth)
+	p.descend()
+	switch operand := p.unary(); operator {
+	case "-":
+		return call(at, "negative", operand)
+	case "!":
+		return call(at, "not", operand)
+	case "~":
+		return call(at, "~", operand)
+	default:
+		return operand
+	}
+}
+
+func (p *parser) numberLiteral(at At, sign string) Expr {
+	constant, err := types.ParseNumber(sign + p.token.text)
+	if err != nil {
+		p.fail(fault.OutOfRange, "the number %.40s is out of range", p.token.text)
+	}
+	p.advance()
+	return &Literal{at, constant}
+}
+
+func (p *parser) stringLiteral() Expr { return stringAt(p.here(), p.text()) }
+
+func (p *parser) primary() Expr {
+	at := p.here()
+	switch {
+	case p.token.kind == tokenNumber:
+		return p.numberLiteral(at, "")
+	case p.token.kind == tokenString:
+		return p.stringLiteral()
+	case p.token.kind == tokenWord:
+		return p.wordPrimary()
+	case p.token.kind == tokenQuoted:
+		return new(p.name())
+	case p.accept("?"):
+		p.parameters++
+		return &Parameter{at, p.parameters - 1}
+	case p.is("@@"), p.is("@"):
+		return p.variable()
+	case p.startsNestedQuery():
+		return &Subquery{At: at, Query: p.nestedQuery()}
+	case p.is("["):
+		p.unsupported("an array")
+	case !p.accept("("):
+		p.unexpected("an expression")
+	}
+	inner := p.expr()
+	if p.is(",") {
+		p.unsupported("a row value")
+	}
+	p.expect(")")
+	return inner
+}
+
+var (
+	// bareFunctions are called without parentheses.
+	bareFunctions = wordSet("current_date current_timestamp current_user localtime localtimestamp")
+	// reservedFunctions are reserved words that name functions too.
+	reservedFunctions = wordSet("left right like regexp")
+)
+
+func (p *parser) wordPrimary() Expr {
+	at, word := p.here(), strings.ToLower(p.token.text)
+	switch next := p.peek(); {
+	case p.accept("NULL"):
+		return &Literal{At: at}
+	case p.accept("TRUE"), p.accept("FALSE"):
+		return &Literal{at, types.Constant{Type: types.Of(types.Boolean), Value: types.NewBool(word == "true")}}
+	case p.accept("CASE"):
+		return p.caseExpr(at)
+	case p.accept("EXISTS"):
+		return &Subquery{At: at, Exists: true, Query: p.nestedQuery()}
+	case next.kind == tokenString && (word == "date" || word == "datetime" || word == "timestamp"):
+		p.advance()
+		literal := &Cast{at, p.stringLiteral(), types.Of(types.Datetime), true}
+		if word == "date" {
+			literal.Type = types.Of(types.Date)
+		}
+		return literal
+	case next.kind == tokenString && next.start == p.token.end && (word == "x" || word == "b" || word[0] == '_'):
+		p.unsupported("a binary literal")
+	case next.is("(") && (!reserved[word] || reservedFunctions[word]):
+		p.advance()
+		return p.functionCall(at, word)
+	case bareFunctions[word]:
+		p.advance()
+		return call(at, word)
+	case reserved[word]:
+		p.unexpected("an expression")
+	}
+	return new(p.name())
+}
+
+func (p *parser) caseExpr(at At) Expr {
+	result := call(at, "case")
+	if !p.is("WHEN") {
+		result = call(at, "case operand", p.expr())
+	}
+	for more := true; more; more = p.is("WHEN") {
+		p.expect("WHEN")
+		condition := p.expr()
+		p.expect("THEN")
+		result.Args = append(result.Args, condition, p.expr())
+	}
+	var otherwise Expr = &Literal{At: at}
+	if p.accept("ELSE") {
+		otherwise = p.expr()
+	}
+	p.expect("END")
+	result.Args = append(result.Args, otherwise)
+	return result
+}
+
+func (p *parser) functionCall(at At, name string) Expr {
+	p.expect("(")
+	var result Expr
+	switch name {
+	case "cast":
+		result = p.cast(at)
+	case "extract":
+		unit := strings.ToLower(p.word())
+		p.expect("FROM")
+		result = call(at, unit, p.expr())
+	default:
+		result = p.arguments(call(at, name))
+	}
+	p.expect(")")
+	p.refuse("(a window function)", "OVER")
+	return result
+}
+
+func (p *parser) cast(at At) Expr {
+	cast := &Cast{At: at, Value: p.expr(), Type: types.Of(types.Int)}
+	p.expect("AS")
+	if p.acceptAny("SIGNED", "UNSIGNED") != "" {
+		p.acceptAny("INTEGER", "INT")
+	} else {
+		cast.Type = p.columnType()
+	}
+	return cast
+}
+
+func (p *parser) arguments(function *Call) Expr {
+	if p.is(")") || function.Name == "count" && p.accept("*") {
+		return function
+	}
+	function.Distinct = p.acceptAny("DISTINCT", "ALL") == "DISTINCT"
+	substring := function.Name == "substring" || function.Name == "substr"
+	for more := true; more; more = p.accept(",") || substring && p.acceptAny("FROM", "FOR") != "" {
+		if p.startsInterval() {
+			function.Args = append(function.Args, p.interval()...)
+		} else {
+			function.Args = append(function.Args, p.expr())
+		}
+	}
+	p.refuse("in a call", "ORDER BY", "SEPARATOR", "->")
+	return function
+}

@@ -1,0 +1,242 @@
+// Package syntax parses the text of a statement into a tree.
+package syntax
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/freshetdb/freshet/internal/fault"
+)
+
+// MaxDepth bounds the nesting of a statement. Each link in a chain of binary
+// operators, other than AND and OR, is a level.
+const MaxDepth = 200
+
+// parser descends recursively. A rule that fails panics with a failure, which Parse recovers.
+type parser struct {
+	lexer
+	token       token
+	previousEnd int
+	depth       int
+	parameters  int
+}
+
+type failure struct{ err error }
+
+// Parse parses one statement and counts its parameters.
+func Parse(text string) (statement Statement, parameters int, err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause.err
+		default:
+			panic(cause)
+		}
+	}()
+	p := parser{lexer: lexer{source: text}}
+	p.checkEncoding()
+	p.advance()
+	statement = p.statement()
+	for p.accept(";") {
+		if p.token.kind != tokenEnd && !p.is(";") {
+			p.fail(fault.Syntax, "syntax error: send one statement at a time")
+		}
+	}
+	if p.token.kind != tokenEnd {
+		p.unexpected("the end of the statement")
+	}
+	return statement, p.parameters, nil
+}
+
+func (p *parser) checkEncoding() {
+	if utf8.ValidString(p.source) {
+		return
+	}
+	for offset, r := range p.source {
+		if _, size := utf8.DecodeRuneInString(p.source[offset:]); r == utf8.RuneError && size == 1 {
+			panic(failure{fault.At(offset, fault.BadValue, "the statement is not valid UTF-8")})
+		}
+	}
+}
+
+func (p *parser) here() At { return At(p.token.start) }
+
+func (p *parser) advance() token {
+	current := p.token
+	next, err := p.next()
+	if err != nil {
+		panic(failure{err})
+	}
+	p.token, p.previousEnd = next, current.end
+	return current
+}
+
+// peek returns the token after the current one; the end where it is malformed.
+func (p *parser) peek() token {
+	ahead := p.lexer
+	next, _ := ahead.next()
+	return next
+}
+
+// is reports whether the token is a symbol or a keyword, given in upper case.
+func (t *token) is(text string) bool {
+	return len(t.text) == len(text) &&
+		(t.kind == tokenSymbol && t.text == text || t.kind == tokenWord && strings.EqualFold(t.text, text))
+}
+
+func (p *parser) is(text string) bool { return p.token.is(text) }
+
+func (p *parser) nextIs(text string) bool {
+	next := p.peek()
+	return next.is(text)
+}
+
+// accept consumes a sequence of tokens if all of it is there.
+func (p *parser) accept(sequence ...string) bool {
+	if !p.is(sequence[0]) {
+		return false
+	}
+	before := *p
+	for _, text := range sequence {
+		if !p.is(text) {
+			*p = before
+			return false
+		}
+		p.advance()
+	}
+	return true
+}
+
+// acceptAny consumes and returns the first of the choices that is there.
+func (p *parser) acceptAny(choices ...string) string {
+	for _, choice := range choices {
+		if p.accept(choice) {
+			return choice
+		}
+	}
+	return ""
+}
+
+func (p *parser) expect(sequence ...string) {
+	for _, text := range sequence {
+		if !p.accept(text) {
+			p.unexpected("'" + text + "'")
+		}
+	}
+}
+
+func (p *parser) fail(class fault.Class, format string, args ...any) {
+	panic(failure{fault.At(p.token.start, class, format, args...)})
+}
+
+func (p *parser) unexpected(wanted string) {
+	if p.token.kind == tokenEnd {
+		p.fail(fault.Syntax, "syntax error: expected %s, but the statement ends", wanted)
+	}
+	p.fail(fault.Syntax, "syntax error: expected %s, found '%.40s'", wanted, p.source[p.token.start:p.token.end])
+}
+
+func (p *parser) unsupported(feature string) {
+	p.fail(fault.Unsupported, "%s is not supported", feature)
+}
+
+// refuse fails if the text goes on with one of the phrases, which are valid in
+// the dialect but not implemented. context is how the message goes on to place it.
+func (p *parser) refuse(context string, phrases ...string) {
+	if p.token.kind == tokenEnd {
+		return
+	}
+	for _, phrase := range phrases {
+		if first, _, _ := strings.Cut(phrase, " "); p.is(first) {
+			if ahead := *p; ahead.accept(strings.Fields(phrase)...) {
+				p.unsupported(strings.TrimSpace(phrase + " " + context))
+			}
+		}
+	}
+}
+
+// descend enters a level of nesting. The caller restores p.depth.
+func (p *parser) descend() {
+	if p.depth++; p.depth > MaxDepth {
+		p.fail(fault.Limit, "the statement is nested more than %d levels deep", MaxDepth)
+	}
+}
+
+func (p *parser) restoreDepth(depth int) { p.depth = depth }
+
+func wordSet(words string) map[string]bool {
+	set := map[string]bool{}
+	for word := range strings.FieldsSeq(words) {
+		set[word] = true
+	}
+	return set
+}
+
+// reserved words cannot be bare names.
+var reserved = wordSet(`all and as asc between by case create cross default delete desc distinct div drop else except
+	exists false for from full group having in inner insert intersect into is join lateral left like limit minus natural not
+	null on or order outer over partition qualify regexp right rlike select set table then true union update using values
+	when where window with xor`)
+
+func (t *token) isName() bool {
+	if t.kind != tokenWord {
+		return t.kind == tokenQuoted
+	}
+	return !reserved[strings.ToLower(t.text)]
+}
+
+func (p *parser) identifier() string {
+	if !p.token.isName() {
+		p.unexpected("a name")
+	}
+	return p.word()
+}
+
+// word reads an identifier where even a reserved word can only be one.
+func (p *parser) word() string {
+	if p.token.kind != tokenWord && p.token.kind != tokenQuoted || p.token.text == "" {
+		p.unexpected("a name")
+	}
+	return p.advance().text
+}
+
+func (p *parser) name() Name {
+	name := Name{p.here(), []string{p.identifier()}}
+	for p.is(".") && !p.nextIs("*") {
+		p.advance()
+		name.Parts = append(name.Parts, p.word())
+	}
+	return name
+}
+
+func (p *parser) text() string {
+	if p.token.kind != tokenString {
+		p.unexpected("a string")
+	}
+	return p.advance().text
+}
+
+// list reads items separated by commas.
+func list[T any](p *parser, item func() T) []T {
+	items := []T{item()}
+	for p.accept(",") {
+		items = append(items, item())
+	}
+	return items
+}
+
+// parenthesized reads a list in parentheses.
+func parenthesized[T any](p *parser, item func() T) []T {
+	p.expect("(")
+	items := list(p, item)
+	p.expect(")")
+	return items
+}
+
+func (p *parser) property() Property {
+	property := Property{At: p.here(), Key: p.text()}
+	p.expect("=")
+	property.Value = p.text()
+	return property
+}

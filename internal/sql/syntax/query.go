@@ -1,0 +1,252 @@
+package syntax
+
+func (p *parser) startsQuery() bool { return p.is("SELECT") || p.is("WITH") || p.is("VALUES") }
+
+// startsNestedQuery reports whether a parenthesis here holds a whole query, as
+// against an expression or a join that only starts with one.
+func (p *parser) startsNestedQuery() bool {
+	ahead := *p
+	opened := 0
+	for ; ahead.accept("("); opened++ {
+		ahead.descend()
+	}
+	if opened == 0 || !ahead.startsQuery() {
+		return false
+	}
+	// Follow the inner parentheses to their ends. What comes after each must go on with a query.
+	for depth := opened; opened > 1 && ahead.token.kind != tokenEnd; {
+		switch passed := ahead.advance(); {
+		case passed.is("("):
+			depth++
+		case passed.is(")"):
+			if depth--; depth < opened {
+				if opened--; !ahead.continuesQuery() {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+func (p *parser) continuesQuery() bool {
+	return p.is(")") || p.is("UNION") || p.is("INTERSECT") || p.is("EXCEPT") || p.is("MINUS") || p.is("ORDER") || p.is("LIMIT")
+}
+
+func (p *parser) nestedQuery() *Query {
+	p.expect("(")
+	query := p.query()
+	p.expect(")")
+	return query
+}
+
+func (p *parser) query() *Query {
+	defer p.restoreDepth(p.depth)
+	p.descend()
+	query := &Query{At: p.here()}
+	if p.accept("WITH") {
+		p.refuse("in WITH", "RECURSIVE")
+		query.With = list(p, p.commonTable)
+		p.refuse("after WITH", "UPDATE", "DELETE", "INSERT")
+	}
+	query.Body = p.union()
+	if p.accept("ORDER", "BY") {
+		query.OrderBy = list(p, p.order)
+	}
+	if p.accept("LIMIT") {
+		query.Limit = p.primary()
+		if p.accept(",") {
+			query.Skip, query.Limit = query.Limit, p.primary()
+		} else if p.accept("OFFSET") {
+			query.Skip = p.primary()
+		}
+	}
+	p.refuse("", "FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE", "INTO OUTFILE")
+	return query
+}
+
+func (p *parser) commonTable() *Derived {
+	table := &Derived{At: p.here(), Alias: p.identifier()}
+	if p.is("(") {
+		table.Columns = parenthesized(p, p.identifier)
+	}
+	p.expect("AS")
+	table.Query = p.nestedQuery()
+	return table
+}
+
+func (p *parser) order() Order {
+	order := Order{Expr: p.expr(), Descending: p.acceptAny("ASC", "DESC") == "DESC"}
+	order.NullsFirst = p.accept("NULLS", "FIRST") || !p.accept("NULLS", "LAST") && !order.Descending
+	return order
+}
+
+func (p *parser) union() Body {
+	return p.setOperations(p.intersection, "UNION", "EXCEPT", "MINUS")
+}
+
+func (p *parser) intersection() Body {
+	return p.setOperations(p.simpleBody, "INTERSECT")
+}
+
+func (p *parser) setOperations(operand func() Body, operators ...string) Body {
+	defer p.restoreDepth(p.depth)
+	left := operand()
+	for {
+		p.refuse("", "INTERSECT ALL", "EXCEPT ALL")
+		at, operator := p.here(), p.acceptAny(operators...)
+		switch {
+		case operator == "":
+			return left
+		case operator == "MINUS":
+			operator = "EXCEPT"
+		case operator == "UNION" && p.accept("ALL"):
+			operator = "UNION ALL"
+		}
+		p.accept("DISTINCT")
+		if chain, ok := left.(*SetOperation); ok && chain.Operator == operator {
+			chain.Inputs = append(chain.Inputs, operand())
+		} else {
+			p.descend()
+			left = &SetOperation{at, operator, []Body{left, operand()}}
+		}
+	}
+}
+
+func (p *parser) simpleBody() Body {
+	at := p.here()
+	switch {
+	case p.is("("):
+		return p.nestedQuery()
+	case p.acceptAny("VALUES", "VALUE") != "":
+		width := 0
+		return &Values{at, list(p, func() []Expr { return p.valuesRow(&width) })}
+	}
+	p.expect("SELECT")
+	block := &Select{At: at, Distinct: p.acceptAny("DISTINCT", "ALL") == "DISTINCT"}
+	block.Items = list(p, p.item)
+	if p.accept("FROM") && !p.accept("DUAL") {
+		block.From = p.from()
+	}
+	if p.accept("WHERE") {
+		block.Where = p.expr()
+	}
+	if p.accept("GROUP", "BY") {
+		p.refuse("in GROUP BY", "ROLLUP (", "CUBE (", "GROUPING SETS", "ALL")
+		block.GroupBy = list(p, p.expr)
+		p.refuse("", "WITH ROLLUP")
+	}
+	if p.accept("HAVING") {
+		block.Having = p.expr()
+	}
+	p.refuse("", "QUALIFY", "WINDOW")
+	return block
+}
+
+// valuesRow reads one row. width carries the last row's length, to size this one.
+func (p *parser) valuesRow(width *int) []Expr {
+	p.expect("(")
+	row := make([]Expr, 0, max(*width, 16))
+	for more := true; more; more = p.accept(",") {
+		row = append(row, p.exprOrDefault())
+	}
+	p.expect(")")
+	*width = len(row)
+	return row
+}
+
+func (p *parser) item() Item {
+	item := Item{At: p.here()}
+	if p.accept("*") {
+		return item
+	}
+	if p.token.isName() && p.nextIs(".") {
+		ahead := *p
+		if name := ahead.name(); ahead.accept(".", "*") {
+			*p, item.Table = ahead, name.Parts
+			return item
+		}
+	}
+	item.Expr = p.expr()
+	item.Text = p.source[item.At:p.previousEnd]
+	if p.is("AS") && p.peek().kind == tokenString {
+		p.advance()
+	}
+	if p.token.kind == tokenString {
+		item.Alias = p.text()
+	} else {
+		item.Alias = p.alias()
+	}
+	return item
+}
+
+func (p *parser) alias() string {
+	if p.accept("AS") {
+		return p.word()
+	}
+	if p.token.isName() {
+		return p.word()
+	}
+	return ""
+}
+
+func (p *parser) from() Relation {
+	defer p.restoreDepth(p.depth)
+	p.descend()
+	relation := p.joins()
+	for at := p.here(); p.accept(","); at = p.here() {
+		p.descend()
+		relation = &Join{At: at, Kind: "INNER", Left: relation, Right: p.joins()}
+	}
+	return relation
+}
+
+func (p *parser) joins() Relation {
+	relation := p.relation()
+	for {
+		p.refuse("", "NATURAL", "LEFT SEMI JOIN", "LEFT ANTI JOIN", "RIGHT SEMI JOIN", "RIGHT ANTI JOIN")
+		join := &Join{At: p.here(), Kind: p.acceptAny("LEFT", "RIGHT", "FULL"), Left: relation}
+		if join.Kind != "" {
+			p.accept("OUTER")
+		} else if join.Kind = "INNER"; p.acceptAny("INNER", "CROSS") == "" && !p.is("JOIN") {
+			return relation
+		}
+		p.expect("JOIN")
+		p.descend()
+		join.Right = p.relation()
+		switch {
+		case p.accept("ON"):
+			join.On = p.expr()
+		case p.accept("USING"):
+			join.Using = parenthesized(p, p.name)
+		case join.Kind != "INNER":
+			p.unexpected("'ON' or 'USING'")
+		}
+		relation = join
+	}
+}
+
+func (p *parser) relation() Relation {
+	at := p.here()
+	p.refuse("in FROM", "LATERAL", "TABLE")
+	switch {
+	case p.startsNestedQuery():
+		derived := &Derived{At: at, Query: p.nestedQuery(), Alias: p.alias()}
+		if derived.Alias != "" && p.is("(") {
+			derived.Columns = parenthesized(p, p.identifier)
+		}
+		return derived
+	case p.accept("("):
+		nested := p.from()
+		p.expect(")")
+		return nested
+	case p.is("FILES") && p.nextIs("("):
+		p.advance()
+		return &Files{at, parenthesized(p, p.property), p.alias()}
+	case p.token.kind == tokenWord && p.nextIs("("):
+		p.unsupported("the table function " + p.token.text)
+	}
+	name := p.name()
+	p.refuse("after a table", "PARTITION", "FOR VERSION AS OF", "FOR TIMESTAMP AS OF", "[")
+	return &TableName{name, p.alias()}
+}
