@@ -4,6 +4,7 @@ package catalog
 import (
 	"strings"
 
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -30,6 +31,11 @@ type Column struct {
 	Default    *string `json:"default,omitempty"`
 	DefaultNow bool    `json:"defaultNow,omitempty"`
 	Comment    string  `json:"comment,omitempty"`
+}
+
+// NullError is the refusal of a NULL by a NOT NULL column.
+func (c *Column) NullError() error {
+	return fault.New(fault.NullValue, "Column '%s' cannot be null", c.Name)
 }
 
 // Table is a table's schema.

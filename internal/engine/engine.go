@@ -83,7 +83,7 @@ func (e *Engine) prepare(options Options) error {
 	}
 	return c.exec(`SET GLOBAL ieee_floating_point_ops = false; SET GLOBAL error_on_division_by_zero = false;
 		SET GLOBAL TimeZone = 'UTC';
-		PRAGMA disable_checkpoint_on_shutdown;
+		SET GLOBAL checkpoint_on_detach = 'DISABLED'; PRAGMA disable_checkpoint_on_shutdown;
 		SET GLOBAL allowed_directories = [` + strings.Join(dirs, ", ") + `];
 		SET GLOBAL enable_external_access = false`)
 }

@@ -15,6 +15,7 @@ type Stream struct {
 	statement  *duckdb.PreparedStatement
 	result     *duckdb.Result
 	schema     []types.Type
+	finished   bool
 }
 
 // Query starts a query whose columns have the physical types of schema.
@@ -54,6 +55,9 @@ func (s *Stream) start(sql string) error {
 
 // Next returns the next chunk of rows, which the caller must close; nil at the end.
 func (s *Stream) Next() (*Chunk, error) {
+	if s.finished {
+		return nil, nil
+	}
 	raw := duckdb.FetchChunk(*s.result)
 	if raw.Ptr != nil {
 		return &Chunk{raw: raw, rows: int(duckdb.DataChunkGetSize(raw)), vectors: openVectors(raw, 0, s.schema)}, nil
@@ -62,7 +66,36 @@ func (s *Stream) Next() (*Chunk, error) {
 		return nil, s.connection.failure(message)
 	}
 	// An interrupted stream must not pass for a finished one.
-	return nil, s.connection.ctx.Err()
+	err := s.connection.ctx.Err()
+	s.finished = err == nil
+	return nil, err
+}
+
+// Take returns the next chunks, until they hold the given size; none at the end or on an error.
+func (s *Stream) Take(bytes int64) ([]*Chunk, error) {
+	var chunks []*Chunk
+	for bytes > 0 {
+		chunk, err := s.Next()
+		if err != nil {
+			CloseAll(chunks)
+			return nil, err
+		}
+		if chunk == nil {
+			break
+		}
+		chunks = append(chunks, chunk)
+		for i := range chunk.vectors {
+			bytes -= chunk.vectors[i].size(chunk.rows)
+		}
+	}
+	return chunks, nil
+}
+
+// CloseAll closes chunks.
+func CloseAll(chunks []*Chunk) {
+	for _, chunk := range chunks {
+		chunk.Close()
+	}
 }
 
 // Close ends the query, finished or not.

@@ -25,6 +25,10 @@ const (
 	layoutString
 )
 
+var layoutBytes = [...]int64{
+	layoutInt8: 1, layoutInt16: 2, layoutInt32: 4, layoutInt64: 8, layoutInt128: 16, layoutFloat32: 4, layoutFloat64: 8, layoutString: 16,
+}
+
 var kinds = [...]struct {
 	id     duckdb.Type
 	layout layout
@@ -110,9 +114,24 @@ func element[T any](data unsafe.Pointer, i int) *T {
 	return (*T)(unsafe.Add(data, uintptr(i)*unsafe.Sizeof(zero)))
 }
 
+func (v *vector) isNull(i int) bool {
+	return v.validity != nil && *element[uint64](v.validity, i/64)>>(i%64)&1 == 0
+}
+
+// size returns the memory of a vector that has so many rows in use.
+func (v *vector) size(rows int) int64 {
+	bytes := layoutBytes[v.layout] * vectorRows
+	for i := 0; i < rows && v.layout == layoutString; i++ {
+		if length := element[text](v.data, i).length; length > inlineBytes && !v.isNull(i) {
+			bytes += int64(length)
+		}
+	}
+	return bytes
+}
+
 // read sets dst to the value in row i. A string still points into the vector.
 func (v *vector) read(i int, dst *types.Value) {
-	if v.validity != nil && *element[uint64](v.validity, i/64)>>(i%64)&1 == 0 {
+	if v.isNull(i) {
 		*dst = types.Value{}
 		return
 	}

@@ -1,6 +1,7 @@
 package rowid
 
 import (
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 )
@@ -8,19 +9,23 @@ import (
 // maxID bounds decoded ids, and with them the memory that a damaged set could claim.
 const maxID = 1 << 44
 
-// MarshalBinary encodes the set as the gap before each range and its length.
-func (s Set) MarshalBinary() ([]byte, error) {
+// MarshalText encodes the set as the gap before each range and its length, in base 64.
+func (s Set) MarshalText() ([]byte, error) {
 	var data []byte
 	var previous int64
 	for first, end := range s.Ranges() {
 		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(first-previous)), uint64(end-first))
 		previous = end
 	}
-	return data, nil
+	return base64.StdEncoding.AppendEncode(nil, data), nil
 }
 
-// UnmarshalBinary decodes what MarshalBinary wrote.
-func (s *Set) UnmarshalBinary(data []byte) error {
+// UnmarshalText decodes what MarshalText wrote.
+func (s *Set) UnmarshalText(text []byte) error {
+	data, err := base64.StdEncoding.AppendDecode(nil, text)
+	if err != nil {
+		return err
+	}
 	var builder Builder
 	var end uint64
 	for len(data) > 0 {

@@ -107,6 +107,9 @@ func (s Set) Minus(other Set) Set {
 	return result.Set()
 }
 
+// Intersect returns the ids that are in both sets. Its cost follows the size of s.
+func (s Set) Intersect(other Set) Set { return s.Minus(s.Minus(other)) }
+
 // Ranges yields the set as ascending, maximal ranges [first, end).
 func (s Set) Ranges() iter.Seq2[int64, int64] {
 	return func(yield func(first, end int64) bool) {

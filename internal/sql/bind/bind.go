@@ -20,9 +20,9 @@ type Session interface {
 	Variable(name string) (types.Constant, error)
 	// Function returns the value of a function such as database(), if it is one.
 	Function(name string) (types.Constant, bool)
-	// Files finds the files of a FILES() path and their columns. A column whose
-	// type Freshet lacks has the Null type.
-	Files(pattern string) (paths []string, columns []plan.Column, err error)
+	// Files finds the files of a FILES() path and all their columns. A column
+	// whose type Freshet lacks has the Null type.
+	Files(pattern string) (*plan.Files, error)
 }
 
 // Environment is what a statement is bound against.

@@ -126,13 +126,7 @@ func (b *binder) createCube(s *syntax.CreateCube) *catalog.Cube {
 			fail(s.Query, fault.DuplicateColumn, "Duplicate column name '%s'", column)
 		}
 	}
-	plan.Rewrite(query.Root, func(node plan.Node) plan.Node {
-		if scan, ok := node.(*plan.Scan); ok {
-			cube.Table = scan.Table.ID
-		}
-		return nil
-	})
-	if cube.Table == 0 {
+	if !plan.Any(query.Root, func(scan *plan.Scan) bool { cube.Table = scan.Table.ID; return true }) {
 		fail(s.Query, fault.Invalid, "a materialized view must read a table")
 	}
 	return cube

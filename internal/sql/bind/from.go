@@ -54,25 +54,26 @@ func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
 
 func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
 	b.needSession(r, "FILES()")
-	node := &plan.Files{}
+	var pattern string
 	for _, property := range r.Properties {
 		switch key := strings.ToLower(property.Key); {
 		case key == "path":
-			node.Pattern = property.Value
+			pattern = property.Value
 		case key != "format":
 			fail(property, fault.Unsupported, "the FILES() property %q is not supported", property.Key)
 		case !strings.EqualFold(property.Value, "parquet"):
 			fail(property, fault.Unsupported, "the format %q is not supported; FILES() reads parquet", property.Value)
 		}
 	}
-	if node.Pattern == "" {
+	if pattern == "" {
 		fail(r, fault.Invalid, `FILES() needs a "path"`)
 	}
-	paths, columns, err := b.Session.Files(node.Pattern)
+	node, err := b.Session.Files(pattern)
 	check(r, err)
-	node.Paths = paths
+	columns := node.Output
+	node.Output, node.Names = nil, nil
 	value := func(i int) plan.Expr {
-		column := &columns[i]
+		column := columns[i]
 		if column.Of.Kind == types.Null {
 			fail(r, fault.Unsupported, "the type of the Parquet column %s is not supported; name the other columns", column.Name)
 		}
@@ -108,7 +109,7 @@ func (b *binder) join(r *syntax.Join, outer *scope) (plan.Node, []field) {
 			fail(name, fault.UnknownColumn, "Unknown column '%s' in USING", strings.Join(name.Parts, "."))
 		}
 		x.merged, y.merged = true, true
-		conditions = append(conditions, resolve(name, "=", x.expr(), y.expr()))
+		conditions = append(conditions, function.Equal(x.expr(), y.expr()))
 		value := x.expr()
 		if node.Kind == plan.RightJoin {
 			value = y.expr()

@@ -114,6 +114,10 @@ func (e *emitter) block(node plan.Node) block {
 		return b
 	case *plan.Project:
 		return e.project(n)
+	case *plan.Ordered:
+		b := e.input(n.Input, stageWhere)
+		b.stage, e.names[n.Number] = stageSelect, "row_number() OVER ()"
+		return b
 	case *plan.Join:
 		return e.join(n)
 	case *plan.Aggregate:

@@ -86,14 +86,16 @@ func widened(t types.Type) types.Type {
 	return t
 }
 
+// plainArithmetic reports whether a function gives a value or fails, but never makes a NULL.
+func plainArithmetic(f *plan.Function) bool {
+	return f == add.function || f == subtract.function || f == multiply.function || f == strictCast
+}
+
 // Narrow returns decimal arithmetic with its 128-bit steps done in 64 bits, which
 // is several times faster. The value is the same, or else an overflow error.
 func Narrow(e plan.Expr) plan.Expr {
 	call, ok := e.(*plan.Call)
-	if !ok || call.Of.Kind != types.Decimal || !call.Of.Wide() || call.Of.Scale > narrowDigits/2 {
-		return e
-	}
-	if f := call.Function; f != add.function && f != subtract.function && f != multiply.function && f != strictCast {
+	if !ok || call.Of.Kind != types.Decimal || !call.Of.Wide() || call.Of.Scale > narrowDigits/2 || !plainArithmetic(call.Function) {
 		return e
 	}
 	narrow := &plan.Call{Function: call.Function, Of: types.DecimalOf(narrowDigits, int(call.Of.Scale))}

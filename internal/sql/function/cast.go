@@ -124,7 +124,7 @@ func Store(v types.Value, from types.Type, column *catalog.Column) (types.Value,
 	case err != nil:
 		return v, fmt.Errorf("column %s: %w", column.Name, conversionFailure(err, v, from, column.Type))
 	case !v.Valid && column.NotNull:
-		return v, fault.New(fault.NullValue, "Column '%s' cannot be null", column.Name)
+		return v, column.NullError()
 	case len(converted.Str) > int(column.Type.Length):
 		return v, fault.New(fault.TooLong, "column %s: a value of %d bytes is too long for %s", column.Name, len(converted.Str), column.Type)
 	}

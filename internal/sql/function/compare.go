@@ -74,7 +74,13 @@ var isNull = &plan.Function{
 	},
 }
 
-func resolveIsNull(args []plan.Expr) (plan.Expr, error) { return build(isNull, boolean, args[0]), nil }
+func resolveIsNull(args []plan.Expr) (plan.Expr, error) { return IsNull(args[0]), nil }
+
+// IsNull tests for NULL.
+func IsNull(e plan.Expr) plan.Expr { return build(isNull, boolean, e) }
+
+// Equal tests for equality.
+func Equal(a, b plan.Expr) plan.Expr { return equal.of(a, b) }
 
 var inList = &plan.Function{
 	Name: plan.InList,

@@ -88,7 +88,8 @@ var choice = &plan.Function{
 	},
 }
 
-func choose(args ...plan.Expr) plan.Expr {
+// If gives the result after the first condition that holds, or else its last argument.
+func If(args ...plan.Expr) plan.Expr {
 	isCondition := func(i int) bool { return i%2 == 0 && i < len(args)-1 }
 	var result types.Type
 	for i, arg := range args {
@@ -107,18 +108,18 @@ func choose(args ...plan.Expr) plan.Expr {
 	return build(choice, result, converted...)
 }
 
-func resolveCase(args []plan.Expr) (plan.Expr, error) { return choose(args...), nil }
+func resolveCase(args []plan.Expr) (plan.Expr, error) { return If(args...), nil }
 
 func resolveCaseOperand(args []plan.Expr) (plan.Expr, error) {
 	operand, branches := args[0], append([]plan.Expr(nil), args[1:]...)
 	for i := 0; i < len(branches)-1; i += 2 {
 		branches[i] = equal.of(operand, branches[i])
 	}
-	return choose(branches...), nil
+	return If(branches...), nil
 }
 
 func resolveNullIf(args []plan.Expr) (plan.Expr, error) {
-	return choose(equal.of(args[0], args[1]), &plan.Literal{}, args[0]), nil
+	return If(equal.of(args[0], args[1]), &plan.Literal{}, args[0]), nil
 }
 
 var coalesce = &plan.Function{

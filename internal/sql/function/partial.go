@@ -13,7 +13,8 @@ import (
 // Partial computes a measure in pieces. Its state is the sums of some exact
 // terms, so states merge by adding and a row is retracted by subtracting.
 type Partial struct {
-	// Terms are what one row adds to each sum. NULL adds nothing.
+	// Terms are what one row adds to each sum. NULL adds nothing. The first
+	// counts the rows in which the measure's argument is not NULL.
 	Terms []plan.Expr
 	// Finish gives the measure from the sums, which are NULL over no rows.
 	Finish func(sums []plan.Expr) plan.Expr
@@ -41,7 +42,7 @@ func PartialOf(measure plan.Measure) (Partial, bool) {
 		total = func(sums []plan.Expr) plan.Expr { return build(joinLimbs, double, sums...) }
 	}
 	return Partial{terms, func(sums []plan.Expr) plan.Expr {
-		return choose(greater.of(sums[0], Integer(0)), total(sums[1:]), &plan.Literal{})
+		return If(greater.of(sums[0], Integer(0)), total(sums[1:]), &plan.Literal{})
 	}}, true
 }
 
@@ -50,7 +51,7 @@ func presence(e plan.Expr) plan.Expr {
 	if e == nil {
 		return Integer(1)
 	}
-	return choose(build(isNull, boolean, e), Integer(0), Integer(1))
+	return If(IsNull(e), Integer(0), Integer(1))
 }
 
 // A DOUBLE is summed as a fixed-point number, cut into limbs that are summed
@@ -91,4 +92,36 @@ var joinLimbs = &plan.Function{
 		f, _ := total.Float64()
 		return types.NewFloat(math.Ldexp(f, -limbBits*(len(sums)-1))), nil
 	}),
+}
+
+// AnyNonZero tests whether some sum of a partial state is neither zero nor NULL.
+func AnyNonZero(sums ...plan.Expr) plan.Expr {
+	tests := make([]plan.Expr, len(sums))
+	for i, sum := range sums {
+		tests[i] = notEqual.of(sum, Integer(0))
+	}
+	return build(or, boolean, tests...)
+}
+
+// Nullable reports whether an expression can be NULL, given which columns can. It errs towards yes.
+func Nullable(e plan.Expr, column func(*plan.Column) bool) bool {
+	return plan.Contains(e, func(part plan.Expr) bool {
+		switch part := part.(type) {
+		case *plan.Column:
+			return column(part)
+		case *plan.Literal:
+			return !part.Value.Valid
+		case *plan.Call:
+			return !plainArithmetic(part.Function)
+		}
+		return true
+	})
+}
+
+// CanFail reports whether an expression may be an error on some row. It errs towards yes.
+func CanFail(e plan.Expr) bool {
+	return plan.Contains(e, func(part plan.Expr) bool {
+		call, ok := part.(*plan.Call)
+		return ok && call.Of != boolean && !call.Of.IsTemporal() && !call.Args[0].Type().IsTemporal()
+	})
 }

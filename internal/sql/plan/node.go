@@ -31,6 +31,7 @@ type Files struct {
 	// Pattern is the path as typed; Paths are the local files that it matched.
 	Pattern string
 	Paths   []string
+	Bytes   int64
 	Output  []*Column
 	Names   []string
 }
@@ -41,6 +42,12 @@ type Rows struct {
 	Rows   []types.Row
 	// Origin tells EXPLAIN where the rows came from.
 	Origin string
+}
+
+// Ordered numbers its input's rows, in their order, in one more column.
+type Ordered struct {
+	Input  Node
+	Number *Column
 }
 
 // Values is a list of rows of expressions, in order.
@@ -158,6 +165,9 @@ func (n *Rows) Columns() []*Column { return n.Output }
 
 // Columns implements Node.
 func (n *Values) Columns() []*Column { return n.Output }
+
+// Columns implements Node.
+func (n *Ordered) Columns() []*Column { return append(slices.Clip(n.Input.Columns()), n.Number) }
 
 // Columns implements Node.
 func (n *Filter) Columns() []*Column { return n.Input.Columns() }

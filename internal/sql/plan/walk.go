@@ -19,6 +19,8 @@ func MapNode(node Node, input func(Node) Node, expr func(Expr) Expr) Node {
 		return pick(&m, node, Join{n.Kind, m.node(n.Left), m.node(n.Right), m.optional(n.On)})
 	case *Aggregate:
 		return pick(&m, node, Aggregate{m.node(n.Input), m.exprs(n.Groups), mapList(&m, n.Measures, m.measure), n.Output})
+	case *Ordered:
+		return pick(&m, node, Ordered{m.node(n.Input), n.Number})
 	case *Sort:
 		return pick(&m, node, Sort{m.node(n.Input), n.Keys})
 	case *Limit:
@@ -59,6 +61,18 @@ func Rewrite(root Node, replace func(Node) Node) Node {
 	}
 	expr = func(e Expr) Expr { return MapExpr(e, input, expr) }
 	return input(root)
+}
+
+// Any reports whether a plan has a node of type N, in a subquery too, that satisfies match.
+func Any[N Node](root Node, match func(N) bool) (found bool) {
+	Rewrite(root, func(node Node) Node {
+		if n, ok := node.(N); found || ok && match(n) {
+			found = true
+			return node
+		}
+		return nil
+	})
+	return found
 }
 
 // Substitute is Rewrite for an expression. It does not enter subqueries' plans.

@@ -190,3 +190,6 @@ func Split(text string) (statements []string, rest string) {
 		}
 	}
 }
+
+// QuoteName spells a name so that it is read back as it is.
+func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/freshetdb/freshet/internal/auth"
+	"github.com/freshetdb/freshet/internal/client"
+	"github.com/freshetdb/freshet/internal/node"
+	"github.com/freshetdb/freshet/internal/shell"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
+)
+
+// clientFlags are the flags of a command that calls a server.
+type clientFlags struct {
+	client.Client
+	dataDir string
+}
+
+func addClientFlags(command *cobra.Command) *clientFlags {
+	f, flags := &clientFlags{}, command.Flags()
+	flags.StringVar(&f.Server, "server", "http://127.0.0.1:8030", "the server's HTTP address")
+	flags.StringVar(&f.User, "user", auth.Root, "the user, whose password is in FRESHET_PASSWORD")
+	flags.StringVar(&f.dataDir, "data", defaultDataDir, "a local server's data directory, in which to find root's generated password")
+	return f
+}
+
+// connect never sends a password that it found on disk to another machine.
+func (f *clientFlags) connect() (client.Client, error) {
+	address, err := url.Parse(f.Server)
+	if err != nil || address.Host == "" {
+		return f.Client, fmt.Errorf("--server %q must be like http://127.0.0.1:8030", f.Server)
+	}
+	ip := net.ParseIP(address.Hostname())
+	local := address.Hostname() == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
+	if f.Password = os.Getenv("FRESHET_PASSWORD"); f.Password == "" && local && f.User == auth.Root {
+		saved, _ := os.ReadFile(node.PasswordFile(f.dataDir))
+		f.Password = strings.TrimSpace(string(saved))
+	}
+	return f.Client, nil
+}
+
+func sqlCommand() *cobra.Command {
+	command := &cobra.Command{Use: "sql", Short: "Run SQL from the terminal, from -e or from standard input", Args: cobra.NoArgs}
+	flags, runner := addClientFlags(command), &shell.Shell{Out: os.Stdout}
+	script := command.Flags().StringP("execute", "e", "", "statements to run")
+	database := command.Flags().StringP("database", "D", "", "the database to use")
+	command.Flags().StringVar(&runner.Format, "format", shell.Formats[0], "how to print results: "+strings.Join(shell.Formats, ", "))
+	command.RunE = func(*cobra.Command, []string) error {
+		if !slices.Contains(shell.Formats, runner.Format) {
+			return fmt.Errorf("--format must be one of %s", strings.Join(shell.Formats, ", "))
+		}
+		ctx := command.Context()
+		server, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		if runner.Session, err = server.Open(ctx); err != nil {
+			return err
+		}
+		defer func() { _ = runner.Session.Close(ctx) }() // failing that, it expires
+		if *database != "" {
+			body, err := runner.Session.Stream(ctx, "USE "+syntax.QuoteName(*database), client.JSON)
+			if err != nil {
+				return err
+			}
+			body.Close()
+		}
+		switch {
+		case command.Flags().Changed("execute"):
+			return runner.Script(ctx, strings.NewReader(*script))
+		case !term.IsTerminal(int(os.Stdin.Fd())):
+			return runner.Script(ctx, os.Stdin)
+		}
+		home, _ := os.UserHomeDir()
+		return runner.Interact(ctx, filepath.Join(home, ".freshet_history"))
+	}
+	return command
+}

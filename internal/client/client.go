@@ -1,0 +1,137 @@
+// Package client calls a server's HTTP API.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// The forms in which a result can come.
+const (
+	JSON = "application/json"
+	CSV  = "text/csv"
+)
+
+// Client is one user of one server.
+type Client struct {
+	Server, User, Password string
+}
+
+type problem struct {
+	Message string `json:"message"`
+}
+
+func (c Client) call(ctx context.Context, method, path, accept string, body any) (io.ReadCloser, error) {
+	content, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, bytes.NewReader(content))
+	if err != nil {
+		return nil, err
+	}
+	request.SetBasicAuth(c.User, c.Password)
+	request.Header.Set("Content-Type", JSON)
+	request.Header.Set("Accept", accept)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the server: %w", err)
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	var failure struct{ Error problem }
+	if json.NewDecoder(response.Body).Decode(&failure) != nil {
+		return nil, fmt.Errorf("the server answered %s", response.Status)
+	}
+	if response.StatusCode == http.StatusUnauthorized {
+		failure.Error.Message += "; set FRESHET_PASSWORD, or --data to the server's directory"
+	}
+	return nil, errors.New(failure.Error.Message)
+}
+
+// Session runs statements that share a database, variables and a transaction.
+type Session struct {
+	client Client
+	id     string
+}
+
+// Open starts a session.
+func (c Client) Open(ctx context.Context) (*Session, error) {
+	body, err := c.call(ctx, http.MethodPost, "/api/sessions", JSON, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	var opened struct{ ID string }
+	err = json.NewDecoder(body).Decode(&opened)
+	return &Session{c, opened.ID}, err
+}
+
+// Close ends the session, rolling back its transaction.
+func (s *Session) Close(ctx context.Context) error {
+	body, err := s.client.call(ctx, http.MethodDelete, "/api/sessions/"+s.id, JSON, nil)
+	if err != nil {
+		return err
+	}
+	return body.Close()
+}
+
+// Stream runs a statement and returns its result as the server writes it.
+func (s *Session) Stream(ctx context.Context, sql, form string) (io.ReadCloser, error) {
+	return s.client.call(ctx, http.MethodPost, "/api/query", form, map[string]string{"sql": sql, "session": s.id})
+}
+
+// Summary is a result without its rows.
+type Summary struct {
+	Columns, Types []string
+	Affected       int64
+}
+
+// Decode reads a result in JSON, passing each row to visit as it arrives. A value is a string, a json.Number or nil.
+func Decode(body io.Reader, visit func(summary *Summary, row []any) error) (*Summary, error) {
+	decoder := json.NewDecoder(body)
+	decoder.UseNumber()
+	summary, failure := &Summary{}, problem{}
+	members := map[json.Token]any{"columns": &summary.Columns, "types": &summary.Types, "affected": &summary.Affected, "error": &failure}
+	_, err := decoder.Token()
+	for err == nil && decoder.More() {
+		var name json.Token
+		switch name, err = decoder.Token(); {
+		case name == "rows":
+			err = decodeRows(decoder, func(row []any) error { return visit(summary, row) })
+		case members[name] != nil:
+			err = decoder.Decode(members[name])
+		case err == nil:
+			err = decoder.Decode(new(json.RawMessage))
+		}
+	}
+	if err == nil {
+		_, err = decoder.Token()
+	}
+	if failure.Message != "" {
+		return nil, errors.New(failure.Message)
+	}
+	return summary, err
+}
+
+func decodeRows(decoder *json.Decoder, visit func(row []any) error) error {
+	_, err := decoder.Token()
+	for err == nil && decoder.More() {
+		var row []any
+		if err = decoder.Decode(&row); err == nil {
+			err = visit(row)
+		}
+	}
+	if err == nil {
+		_, err = decoder.Token()
+	}
+	return err
+}

@@ -1,0 +1,170 @@
+// Package query runs plans: in Go where they are small, and otherwise on the executor.
+package query
+
+import (
+	"context"
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/eval"
+	"github.com/freshetdb/freshet/internal/sql/function"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// batchValues bounds the values in one batch of a streamed result.
+const batchValues = 4096
+
+// Runner runs plans in one transaction.
+type Runner struct {
+	Engine *engine.Engine
+	// Transaction may be nil for plans that scan no table.
+	Transaction *txn.Transaction
+	// General sends every plan to the executor, to hold the short cuts to it.
+	General bool
+}
+
+// Rows is a result that is read a batch at a time.
+type Rows interface {
+	// Next returns more rows, which are valid until the next call; none at the end.
+	Next() ([]types.Row, error)
+	Close()
+}
+
+// Run starts a plan. An error that comes before the first row is returned here.
+func (r Runner) Run(ctx context.Context, root plan.Node) (Rows, error) {
+	if program := r.program(root); program != nil {
+		rows, err := program()
+		return &held{rows}, err
+	}
+	if narrow := r.narrowed(root); narrow != root {
+		if rows, err := r.execute(ctx, narrow); !fault.Is(err, fault.OutOfRange) {
+			return rows, err
+		}
+	}
+	return r.execute(ctx, root)
+}
+
+func (r Runner) program(root plan.Node) eval.Program {
+	if r.General {
+		return nil
+	}
+	return eval.Compile(root)
+}
+
+// InGo reports whether Run would do without the executor.
+func (r Runner) InGo(root plan.Node) bool { return r.program(root) != nil }
+
+// Each runs a plan and passes each row to visit, for the time of the call.
+func (r Runner) Each(ctx context.Context, root plan.Node, visit func(types.Row) error) error {
+	rows, err := r.Run(ctx, root)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for {
+		batch, err := rows.Next()
+		if len(batch) == 0 {
+			return err
+		}
+		for _, row := range batch {
+			if err := visit(row); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// narrowed bets that the decimals under each sum fit 64 bits. A lost bet shows
+// as an overflow before the first row, unless UNION ALL lets other rows go first.
+func (r Runner) narrowed(root plan.Node) plan.Node {
+	if r.General || plan.Any(root, func(n *plan.SetOperation) bool { return n.Kind == plan.UnionAll }) {
+		return root
+	}
+	var node func(plan.Node) plan.Node
+	var expr func(plan.Expr) plan.Expr
+	expr = func(e plan.Expr) plan.Expr { return plan.MapExpr(e, node, expr) }
+	node = func(n plan.Node) plan.Node {
+		n = plan.MapNode(n, node, expr)
+		aggregate, ok := n.(*plan.Aggregate)
+		for i := 0; ok && i < len(aggregate.Measures); i++ {
+			measure := aggregate.Measures[i]
+			if narrow := function.Narrow(measure.Arg); narrow != measure.Arg && (measure.Primitive == plan.Sum || measure.Primitive == plan.Count) {
+				aggregate = new(*aggregate)
+				aggregate.Measures = slices.Clone(aggregate.Measures)
+				aggregate.Measures[i].Arg, n = narrow, aggregate
+			}
+		}
+		return n
+	}
+	return node(root)
+}
+
+func (r Runner) execute(ctx context.Context, root plan.Node) (Rows, error) {
+	s := &streamed{width: len(root.Columns())}
+	sql, err := r.SQL(ctx, &s.inputs, root)
+	if err == nil {
+		s.stream, err = r.Engine.Query(ctx, sql, plan.Types(root.Columns()))
+	}
+	if err == nil {
+		s.chunk, err = s.stream.Next()
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// held is a result that is already in memory.
+type held struct{ rows []types.Row }
+
+func (h *held) Next() ([]types.Row, error) {
+	rows := h.rows
+	h.rows = nil
+	return rows, nil
+}
+
+func (*held) Close() {}
+
+// streamed is a result that the executor computes as it is read.
+type streamed struct {
+	inputs engine.Inputs
+	stream *engine.Stream
+	chunk  *engine.Chunk // nil at the end
+	read   int
+	width  int
+	batch  []types.Row
+}
+
+func (s *streamed) Next() (_ []types.Row, err error) {
+	for s.chunk != nil && s.read == s.chunk.Len() {
+		s.chunk.Close()
+		s.read = 0
+		s.chunk, err = s.stream.Next()
+	}
+	if s.chunk == nil {
+		return nil, err
+	}
+	count := min(s.chunk.Len()-s.read, batchValues/max(s.width, 1)+1)
+	if len(s.batch) < count {
+		s.batch = types.NewRows(count, s.width)
+	}
+	for _, row := range s.batch[:count] {
+		s.chunk.Read(s.read, row)
+		s.read++
+	}
+	return s.batch[:count], nil
+}
+
+func (s *streamed) Close() {
+	if s.chunk != nil {
+		s.chunk.Close()
+	}
+	if s.stream != nil {
+		s.stream.Close()
+	}
+	s.inputs.Release()
+}

@@ -1,0 +1,50 @@
+package query
+
+import (
+	"context"
+
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/sql/emit"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Relation is a leaf of a plan that spells its own table expression.
+type Relation struct {
+	Output []*plan.Column
+	// Origin is the relation's line in EXPLAIN.
+	Origin string
+	Source txn.Source
+}
+
+// Columns implements plan.Node.
+func (r *Relation) Columns() []*plan.Column { return r.Output }
+
+func (r *Relation) String() string { return r.Origin }
+
+// SQL spells a plan for the executor.
+func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) (string, error) {
+	return emit.Query(root, sources{inputs, ctx, r.Transaction})
+}
+
+// sources spells the leaves of one plan.
+type sources struct {
+	*engine.Inputs
+	ctx         context.Context
+	transaction *txn.Transaction
+}
+
+func (s sources) Leaf(node plan.Node) (string, error) {
+	switch n := node.(type) {
+	case *plan.Scan:
+		return s.transaction.Scan(s.ctx, s.Inputs, n.Table.ID, n.Ordinals)
+	case *plan.Files:
+		return filesSQL(n), nil
+	case *plan.Rows:
+		// A relation needs a column, so this has one more.
+		schema := append(plan.Types(n.Output), types.Of(types.Boolean))
+		return s.Relation(schema, len(n.Rows), func(i int, dst types.Row) { copy(dst, n.Rows[i]) }), nil
+	}
+	return node.(*Relation).Source(s.Inputs)
+}

@@ -1,0 +1,100 @@
+package httpapi
+
+import (
+	"crypto/rand"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/session"
+)
+
+const (
+	maxSessions = 1024
+	idleTimeout = time.Hour
+)
+
+// sessions are those that outlive a request, so that a client can hold a transaction.
+type sessions struct {
+	mutex sync.Mutex
+	open  map[string]*keptSession
+}
+
+type keptSession struct {
+	*session.Session
+	user string
+	// busy is set while a request has the session. Its expiry is stopped meanwhile.
+	busy   bool
+	expiry *time.Timer
+}
+
+func (a *API) openSession(w http.ResponseWriter, r *http.Request, user string) error {
+	s, id := &a.sessions, rand.Text()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if len(s.open) >= maxSessions {
+		return fault.New(fault.Unavailable, "there are already %d open sessions", maxSessions)
+	}
+	s.open[id] = &keptSession{Session: a.newSession(r, user), user: user, expiry: time.AfterFunc(idleTimeout, func() { _ = s.close(id, user) })}
+	writeJSON(w, http.StatusCreated, map[string]string{"id": id})
+	return nil
+}
+
+func (a *API) closeSession(w http.ResponseWriter, r *http.Request, user string) error {
+	err := a.sessions.close(r.PathValue("id"), user)
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+func (s *sessions) idle(id, user string) (*keptSession, error) {
+	switch kept := s.open[id]; {
+	case kept == nil || kept.user != user:
+		return nil, fault.New(fault.Invalid, "the session has ended, and any transaction in it was rolled back")
+	case kept.busy:
+		return nil, fault.New(fault.Invalid, "the session is running another statement")
+	default:
+		kept.expiry.Stop()
+		return kept, nil
+	}
+}
+
+// borrow returns a session and the function that gives it back.
+func (s *sessions) borrow(id, user string) (*session.Session, func(), error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	kept, err := s.idle(id, user)
+	if err != nil {
+		return nil, nil, err
+	}
+	kept.busy = true
+	return kept.Session, func() {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		kept.busy = false
+		kept.expiry.Reset(idleTimeout)
+	}, nil
+}
+
+func (s *sessions) close(id, user string) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	kept, err := s.idle(id, user)
+	if err == nil {
+		kept.Reset()
+		delete(s.open, id)
+	}
+	return err
+}
+
+func (s *sessions) closeAll() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, kept := range s.open {
+		kept.expiry.Stop()
+		kept.Reset()
+	}
+	clear(s.open)
+}

@@ -1,0 +1,125 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/packet"
+
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/session"
+)
+
+const (
+	bufferBytes = 16 << 10
+	// keptBufferBytes is the largest buffer that a connection holds on to between commands.
+	keptBufferBytes = 1 << 20
+	// farewellTimeout is how long a client has, at shutdown, to take the answer to its last statement.
+	farewellTimeout = 2 * time.Second
+	// stallTimeout is how long a client may leave a result unread while it holds a snapshot.
+	stallTimeout = 10 * time.Minute
+)
+
+// connection is one client.
+type connection struct {
+	wire    *packet.Conn
+	service *session.Service
+	session *session.Session
+	logger  *slog.Logger
+	// in holds the current command. out holds a packet in the making, after room for its header.
+	in, out []byte
+	// broken is the first failure to write. Nothing is sent after it.
+	broken error
+
+	statements    map[uint32]*prepared
+	lastStatement uint32
+	// heldBytes is the size of the prepared statements and of the parameters sent ahead for them.
+	heldBytes int
+}
+
+func newConnection(socket net.Conn, service *session.Service, logger *slog.Logger) *connection {
+	wire := packet.NewBufferedConn(socket, bufferBytes)
+	wire.EnableWriteBuffering(4 * bufferBytes)
+	return &connection{wire: wire, service: service, session: service.Open(), logger: logger, statements: map[uint32]*prepared{}}
+}
+
+func (c *connection) refuse() {
+	c.writeCode(mysql.ER_CON_COUNT_ERROR, "Too many connections")
+	c.close()
+}
+
+func (c *connection) close() {
+	c.session.Reset()
+	_ = c.wire.Flush()
+	_ = c.wire.Close()
+}
+
+func (c *connection) serve(ctx context.Context) {
+	defer c.close()
+	defer context.AfterFunc(ctx, func() {
+		_ = c.wire.SetReadDeadline(time.Now())
+		_ = c.wire.SetWriteDeadline(time.Now().Add(farewellTimeout))
+	})()
+	if !c.handshake() {
+		return
+	}
+	c.wire.MaxAllowedPacket = session.MaxStatementBytes
+	for c.broken == nil && ctx.Err() == nil {
+		if c.broken = c.wire.Flush(); cap(c.in) > keptBufferBytes || cap(c.out) > keptBufferBytes {
+			c.in, c.out = nil, nil
+		}
+		c.wire.ResetSequence()
+		var err error
+		if c.in, err = c.wire.ReadPacketReuseMem(c.in[:0]); errors.Is(err, packet.ErrPacketTooLarge) {
+			c.writeCode(mysql.ER_NET_PACKET_TOO_LARGE, "Got a packet bigger than 'max_allowed_packet' bytes")
+		}
+		if err != nil || len(c.in) == 0 || c.in[0] == mysql.COM_QUIT {
+			return
+		}
+		if err := c.command(ctx, c.in[0], c.in[1:]); err != nil {
+			c.writeError(err)
+		}
+	}
+}
+
+// command answers one command, except with an error, which it returns.
+func (c *connection) command(ctx context.Context, code byte, body []byte) (err error) {
+	defer fault.Recover(&err)
+	switch code {
+	case mysql.COM_QUERY:
+		result, err := c.session.Query(ctx, string(body))
+		if err != nil {
+			return err
+		}
+		return c.writeResult(result, appendTextRow)
+	case mysql.COM_STMT_PREPARE:
+		return c.prepare(ctx, string(body))
+	case mysql.COM_STMT_EXECUTE:
+		return c.execute(ctx, &reader{data: body})
+	case mysql.COM_STMT_SEND_LONG_DATA:
+		c.takeLongData(&reader{data: body})
+		return nil
+	case mysql.COM_STMT_CLOSE:
+		c.closeStatement((&reader{data: body}).uint32())
+		return nil
+	case mysql.COM_STMT_RESET:
+		err = c.resetStatement(&reader{data: body})
+	case mysql.COM_INIT_DB:
+		err = c.session.Use(string(body))
+	case mysql.COM_RESET_CONNECTION:
+		c.session.Reset()
+		clear(c.statements)
+		c.heldBytes = 0
+	case mysql.COM_PING:
+	default:
+		return mysql.NewError(mysql.ER_UNKNOWN_COM_ERROR, "this command of the MySQL protocol is not supported")
+	}
+	if err == nil {
+		c.writeOK(0)
+	}
+	return err
+}

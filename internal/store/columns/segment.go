@@ -1,0 +1,250 @@
+package columns
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// IDColumn is the column that holds each row's id.
+const IDColumn = "id"
+
+// imageOverheadBytes is what a waiting row takes beyond its content.
+const imageOverheadBytes = 32
+
+// Column names the column that holds a table's column of the given ordinal.
+func Column(ordinal int) string { return "c" + strconv.Itoa(ordinal) }
+
+// Segment is a file of rows, each with its id.
+//
+// Committed rows first wait in memory. CatchUp appends them, whole commits at a
+// time, and Checkpoint makes them durable together with a marker that names the
+// last of those commits. The file has no log, so after a crash it is as of its
+// last marker, and Enqueue then skips the commits that it already has.
+type Segment struct {
+	store  *Store
+	name   string
+	schema []types.Type
+
+	// writing is held for each change to the file. DuckDB can lose a commit that races a checkpoint.
+	writing  sync.Mutex
+	attached atomic.Bool
+	dirty    bool
+	applied  uint64
+	marker   atomic.Uint64
+
+	mutex   sync.Mutex
+	waiting []commitlog.Image
+	// firstWaiting and lastWaiting bound the commits of the rows that are not appended yet; 0 if none.
+	firstWaiting, lastWaiting uint64
+}
+
+// Name returns the segment's name.
+func (s *Segment) Name() string { return s.name }
+
+// Table returns the SQL name of the segment's rows.
+func (s *Segment) Table() string { return s.database() + ".versions" }
+
+func (s *Segment) database() string { return "segment_" + s.name }
+
+func (s *Segment) path() string { return filepath.Join(s.store.dir, s.name+suffix) }
+
+func (s *Segment) attach() error {
+	return s.store.exec("ATTACH IF NOT EXISTS %s AS %s (TYPE duckdb, RECOVERY_MODE 'no_wal_writes')", engine.Quote(s.path()), s.database())
+}
+
+func (s *Segment) open() error {
+	// Attaching a missing file would create it.
+	if _, err := os.Stat(s.path()); err != nil {
+		return err
+	}
+	if err := s.attach(); err != nil {
+		return err
+	}
+	s.attached.Store(true)
+	sql := "SELECT max(applied), max(format) FROM " + s.database() + ".markers"
+	bigint := types.Of(types.BigInt)
+	return s.store.engine.Each(context.Background(), sql, []types.Type{bigint, bigint}, func(row types.Row) error {
+		s.applied = uint64(row[0].Int())
+		s.marker.Store(s.applied)
+		return Format.Check(uint32(row[1].Int()))
+	})
+}
+
+// create makes the file if that has not happened. A crash may have left part of one.
+func (s *Segment) create() error {
+	if s.attached.Load() {
+		return nil
+	}
+	if err := errors.Join(s.removeFile(), s.attach()); err != nil {
+		return err
+	}
+	definitions := []string{IDColumn + " BIGINT"}
+	for i, t := range s.schema {
+		definitions = append(definitions, Column(i)+" "+t.Physical())
+	}
+	err := s.store.exec("CREATE TABLE %s (%s); CREATE TABLE %s.markers (applied BIGINT, format BIGINT)",
+		s.Table(), strings.Join(definitions, ", "), s.database())
+	s.attached.Store(err == nil)
+	return err
+}
+
+// Enqueue takes the new rows of a commit. Commits come in order.
+func (s *Segment) Enqueue(commit uint64, changes []commitlog.Change) {
+	if commit <= s.marker.Load() {
+		return
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	before := len(s.waiting)
+	for i := range changes {
+		if image := changes[i].After; image.Row != "" {
+			s.waiting, s.lastWaiting = append(s.waiting, image), commit
+		}
+	}
+	if s.firstWaiting == 0 && len(s.waiting) > 0 {
+		s.firstWaiting = commit
+	}
+	s.store.backlogBytes.Add(sizeOf(s.waiting[before:]))
+}
+
+func sizeOf(images []commitlog.Image) (bytes int64) {
+	for _, image := range images {
+		bytes += int64(len(image.Row)) + imageOverheadBytes
+	}
+	return bytes
+}
+
+func (s *Segment) waitingSince() uint64 {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.firstWaiting
+}
+
+func (s *Segment) behind(commit uint64) bool {
+	first := s.waitingSince()
+	return first != 0 && first <= commit
+}
+
+// CatchUp makes sure that the segment's table has its rows up to a commit.
+func (s *Segment) CatchUp(commit uint64) error {
+	if !s.behind(commit) {
+		return nil
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.catchUp(commit)
+}
+
+func (s *Segment) catchUp(commit uint64) error {
+	if !s.behind(commit) {
+		return nil
+	}
+	s.mutex.Lock()
+	images, last := s.waiting, s.lastWaiting
+	s.mutex.Unlock()
+	var inputs engine.Inputs
+	defer inputs.Release()
+	if err := s.insert(context.Background(), "FROM "+Relation(&inputs, s.schema, images)); err != nil {
+		return err
+	}
+	s.applied = last
+	s.store.backlogBytes.Add(-sizeOf(images))
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.waiting, s.firstWaiting = slices.Clone(s.waiting[len(images):]), last+1; len(s.waiting) == 0 {
+		s.firstWaiting = 0
+	}
+	return nil
+}
+
+// Relation returns a table expression of rows in memory, with the columns of a segment.
+func Relation(inputs *engine.Inputs, schema []types.Type, images []commitlog.Image) string {
+	source := inputs.Relation(append([]types.Type{types.Of(types.BigInt)}, schema...), len(images), func(i int, dst types.Row) {
+		dst[0] = types.NewInt(images[i].ID)
+		images[i].Row.Unpack(schema, dst[1:])
+	})
+	return fmt.Sprintf("%s AS images(%s, %s)", source, IDColumn, List(len(schema)))
+}
+
+// List names the columns of a table of the given width.
+func List(width int) string {
+	names := make([]string, width)
+	for i := range names {
+		names[i] = Column(i)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Insert appends a query's rows, all or none, in their order. Each has its id first.
+func (s *Segment) Insert(ctx context.Context, query string) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.insert(ctx, query)
+}
+
+func (s *Segment) insert(ctx context.Context, query string) error {
+	if err := s.create(); err != nil {
+		return err
+	}
+	s.dirty = true
+	return s.store.engine.Exec(ctx, "INSERT INTO "+s.Table()+" "+query)
+}
+
+// Checkpoint makes the segment durable, with at least its rows up to a commit.
+func (s *Segment) Checkpoint(commit uint64) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if err := s.catchUp(commit); err != nil || !s.dirty {
+		return err
+	}
+	err := s.store.exec("INSERT INTO %[1]s.markers VALUES (%[2]d, %[3]d); CHECKPOINT %[1]s", s.database(), s.applied, Format.Version)
+	if err == nil {
+		err = s.store.checkpointed(s.path())
+	}
+	if err != nil {
+		return fmt.Errorf("checkpoint %s: %w", s.path(), err)
+	}
+	s.dirty = false
+	s.marker.Store(s.applied)
+	return nil
+}
+
+// Marker returns the last commit whose rows are durable in the segment.
+func (s *Segment) Marker() uint64 { return s.marker.Load() }
+
+// Remove deletes the segment. Nothing may read it any more.
+func (s *Segment) Remove() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.mutex.Lock()
+	s.store.backlogBytes.Add(-sizeOf(s.waiting))
+	s.waiting, s.firstWaiting = nil, 0
+	s.mutex.Unlock()
+	s.store.mutex.Lock()
+	delete(s.store.segments, s.name)
+	s.store.mutex.Unlock()
+	return s.removeFile()
+}
+
+func (s *Segment) removeFile() error {
+	if err := s.store.exec("DETACH DATABASE IF EXISTS %s", s.database()); err != nil {
+		return err
+	}
+	if err := os.Remove(s.path()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package commitlog
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/rowid"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Record is one commit. It holds only evaluated values, so applying it cannot fail on data.
+type Record struct {
+	Commit uint64
+	// Time is in microseconds since 1970.
+	Time       int64
+	Definition *catalog.Change
+	Writes     []Write
+}
+
+// Alone reports whether the record is a definition or has a load, and so is applied by itself.
+func (r *Record) Alone() bool {
+	return r.Definition != nil || slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Load != nil })
+}
+
+// Write is what a commit does to one table: row changes, or a load.
+type Write struct {
+	Table   catalog.ID
+	Changes []Change
+	Load    *Load
+}
+
+// Image is one version of a row. Ids count from 1.
+type Image struct {
+	ID  int64
+	Row types.Packed
+}
+
+// Change inserts, replaces or deletes a row. An image without a Row is absent.
+type Change struct {
+	// Key is the row's key in the row store; empty in a table without keys.
+	Key           string
+	Before, After Image
+}
+
+// Outcome returns what the change leaves under its key: the new image or, after
+// a delete, the old id without a row.
+func (c *Change) Outcome() Image {
+	if c.After.Row == "" {
+		return Image{ID: c.Before.ID}
+	}
+	return c.After
+}
+
+// Load is a write too large for a record. Its files are durable before the record is.
+type Load struct {
+	// Segment names the column file that holds the new rows, if there are any.
+	Segment string `json:"segment,omitempty"`
+	// Stored counts the segment's rows, those that the load itself superseded too.
+	Stored int64 `json:"stored,omitempty"`
+	// EndID is above the id of every one of them.
+	EndID int64 `json:"endId,omitempty"`
+	// Added and Removed are the ids that become visible and hidden.
+	Added   rowid.Set `json:"added"`
+	Removed rowid.Set `json:"removed"`
+	// Files are for the row store, which takes each list at once and the lists in order.
+	Files [][]string `json:"files,omitempty"`
+}
+
+// Append appends the record's stored form.
+func (r *Record) Append(dst []byte) []byte {
+	dst = binary.AppendUvarint(binary.AppendUvarint(dst, r.Commit), uint64(r.Time))
+	dst = binary.AppendUvarint(appendJSON(dst, r.Definition), uint64(len(r.Writes)))
+	for _, write := range r.Writes {
+		dst = appendJSON(binary.AppendUvarint(dst, uint64(write.Table)), write.Load)
+		dst = binary.AppendUvarint(dst, uint64(len(write.Changes)))
+		for _, change := range write.Changes {
+			dst = appendImage(appendImage(appendText(dst, change.Key), change.Before), change.After)
+		}
+	}
+	return dst
+}
+
+func appendText(dst []byte, text string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+func appendImage(dst []byte, image Image) []byte {
+	return appendText(binary.AppendUvarint(dst, uint64(image.ID)), string(image.Row))
+}
+
+func appendJSON[T any](dst []byte, value *T) []byte {
+	if value == nil {
+		return appendText(dst, "")
+	}
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // these types hold nothing that JSON cannot
+	}
+	return appendText(dst, string(text))
+}
+
+var errMalformed = fault.New(fault.Corrupt, "a commit record is malformed")
+
+// Decode reads what Append wrote.
+func Decode(data []byte) (*Record, error) {
+	d := &decoder{data: data}
+	r := &Record{Commit: d.number(), Time: int64(d.number()), Definition: decodeJSON[catalog.Change](d)}
+	for writes := d.number(); writes > 0 && !d.failed; writes-- {
+		write := Write{Table: catalog.ID(d.number()), Load: decodeJSON[Load](d)}
+		for changes := d.number(); changes > 0 && !d.failed; changes-- {
+			write.Changes = append(write.Changes, Change{Key: string(d.bytes()), Before: d.image(), After: d.image()})
+		}
+		r.Writes = append(r.Writes, write)
+	}
+	if d.failed || len(d.data) > 0 {
+		return nil, errMalformed
+	}
+	return r, nil
+}
+
+type decoder struct {
+	data   []byte
+	failed bool
+}
+
+func (d *decoder) number() uint64 {
+	n, size := binary.Uvarint(d.data)
+	if size <= 0 {
+		d.failed = true
+		return 0
+	}
+	d.data = d.data[size:]
+	return n
+}
+
+func (d *decoder) bytes() []byte {
+	length := d.number()
+	if length > uint64(len(d.data)) {
+		d.failed = true
+		return nil
+	}
+	content := d.data[:length]
+	d.data = d.data[length:]
+	return content
+}
+
+func (d *decoder) image() Image { return Image{ID: int64(d.number()), Row: types.Packed(d.bytes())} }
+
+func decodeJSON[T any](d *decoder) *T {
+	text := d.bytes()
+	if len(text) == 0 {
+		return nil
+	}
+	value := new(T)
+	if json.Unmarshal(text, value) != nil {
+		d.failed = true
+	}
+	return value
+}

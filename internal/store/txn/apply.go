@@ -1,0 +1,171 @@
+package txn
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/rowid"
+	"github.com/freshetdb/freshet/internal/store/columns"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/store/rows"
+)
+
+// draft is the next snapshot while durable records are applied to it. Commits
+// and recovery both go through here, and nothing else changes a table.
+type draft struct {
+	store *Store
+	next  *Snapshot
+	edits []*edit
+	// batch is nil while the records are ones that the row store already has.
+	batch *rows.Batch
+}
+
+// edit is a table that the draft has changed.
+type edit struct {
+	Delta
+	visible rowid.Builder
+	loaded  bool
+}
+
+// apply applies consecutive records and publishes the result. A load or a
+// definition comes alone. The row store has the commits up to rowsApplied.
+func (s *Store) apply(records []*commitlog.Record, rowsApplied uint64) error {
+	previous := s.current.Load()
+	d := draft{store: s, next: &Snapshot{Catalog: previous.Catalog, tables: slices.Clone(previous.tables)}}
+	for _, record := range records {
+		if d.batch == nil && record.Commit > rowsApplied {
+			d.batch = s.rows.Batch()
+		}
+		if err := d.record(record); err != nil {
+			return err
+		}
+	}
+	if d.batch != nil {
+		if err := d.batch.Apply(d.next.Commit); err != nil {
+			return err
+		}
+	}
+	subscriber := s.subscriber.Load()
+	for _, e := range d.edits {
+		e.Table.Visible = e.visible.Set()
+		if subscriber != nil && !e.loaded {
+			(*subscriber)(e.Delta)
+		}
+	}
+	s.publish(d.next)
+	return nil
+}
+
+func (d *draft) record(record *commitlog.Record) error {
+	d.next.Commit = record.Commit
+	if record.Definition != nil {
+		return d.define(record.Definition)
+	}
+	for _, write := range record.Writes {
+		e := d.edit(write.Table)
+		if write.Load == nil {
+			d.change(e, write.Changes)
+		} else if err := d.load(e, write.Load); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *draft) edit(id catalog.ID) *edit {
+	at, _ := d.next.find(id)
+	table := d.next.tables[at]
+	index := slices.IndexFunc(d.edits, func(e *edit) bool { return e.Table == table })
+	if index < 0 {
+		index, d.next.tables[at] = len(d.edits), new(*table)
+		d.edits = append(d.edits, &edit{Delta: Delta{Table: d.next.tables[at], Since: table.Commit}, visible: table.Visible.Edit()})
+	}
+	d.next.tables[at].Commit = d.next.Commit
+	return d.edits[index]
+}
+
+func (d *draft) change(e *edit, changes []commitlog.Change) {
+	table := e.Table
+	for i := range changes {
+		change := &changes[i]
+		if change.Before.Row != "" {
+			e.visible.Remove(change.Before.ID)
+		}
+		if change.After.Row != "" {
+			e.visible.Add(change.After.ID)
+			table.stored, table.endID = table.stored+1, max(table.endID, change.After.ID+1)
+		}
+		if change.Key != "" && d.batch != nil {
+			d.batch.Put(change)
+		}
+	}
+	table.segments[0].Enqueue(d.next.Commit, changes)
+	if e.Changes == nil {
+		e.Changes = slices.Clip(changes)
+	} else {
+		e.Changes = append(e.Changes, changes...)
+	}
+}
+
+func (d *draft) load(e *edit, load *commitlog.Load) error {
+	table := e.Table
+	if load.Segment != "" {
+		segment, err := d.store.columns.Attach(load.Segment, table.types)
+		if err != nil {
+			return err
+		}
+		// A table's first load takes its row changes too, so that it stays one segment.
+		if table.stored == 0 {
+			d.retireSegments(table)
+			table.segments = nil
+		}
+		table.segments = append(slices.Clip(table.segments), segment)
+	}
+	for _, files := range load.Files {
+		if d.batch != nil {
+			if err := d.store.rows.Ingest(files); err != nil {
+				return err
+			}
+		}
+		d.store.retire(retired{commit: d.next.Commit, staged: files})
+	}
+	table.stored, table.endID, e.loaded = table.stored+load.Stored, max(table.endID, load.EndID), true
+	e.visible.RemoveSet(load.Removed)
+	e.visible.AddSet(load.Added)
+	// Only a checkpoint frees the staged files.
+	d.store.loggedBytes.Add(d.store.Limits.CheckpointBytes)
+	return nil
+}
+
+func (d *draft) retireSegments(table *Table) {
+	d.store.retire(retired{commit: d.next.Commit, segments: table.segments})
+}
+
+func (d *draft) define(change *catalog.Change) (err error) {
+	next := d.next
+	if next.Catalog, err = next.Catalog.Apply(change, catalog.ID(next.Commit)); err != nil {
+		return err
+	}
+	defined := map[catalog.ID]bool{}
+	for _, schema := range next.Catalog.Tables() {
+		if defined[schema.ID] = true; next.Table(schema.ID) == nil {
+			table := &Table{Schema: schema, Commit: next.Commit, shared: &shared{types: schema.Types()}}
+			table.segments = []*columns.Segment{d.store.columns.Create("T"+strconv.FormatUint(next.Commit, 10), table.types)}
+			next.tables = append(next.tables, table)
+		}
+	}
+	next.tables = slices.DeleteFunc(next.tables, func(table *Table) bool {
+		if defined[table.Schema.ID] {
+			return false
+		}
+		if d.retireSegments(table); d.batch != nil && table.Schema.Keyed() {
+			d.batch.DropTable(table.Schema.ID)
+		}
+		if table.Visible.Len() > 0 {
+			d.store.loggedBytes.Add(d.store.Limits.CheckpointBytes)
+		}
+		return true
+	})
+	return nil
+}

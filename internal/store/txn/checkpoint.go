@@ -1,0 +1,115 @@
+package txn
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/rowid"
+	"github.com/freshetdb/freshet/internal/store/columns"
+	"github.com/freshetdb/freshet/internal/store/disk"
+)
+
+var checkpointFormat = disk.Format{Name: "checkpoint", Version: 1}
+
+// checkpoint is a snapshot as it is stored. The row store and the column files
+// are at its commit or later, and the log has every commit after it.
+type checkpoint struct {
+	Commit  uint64                     `json:"commit"`
+	Catalog *catalog.Catalog           `json:"catalog"`
+	Tables  map[catalog.ID]storedTable `json:"tables"`
+}
+
+type storedTable struct {
+	Commit   uint64    `json:"commit"`
+	Visible  rowid.Set `json:"visible"`
+	Segments []string  `json:"segments"`
+	// Marker is the least that the first segment's marker can be.
+	Marker uint64 `json:"marker"`
+	Stored int64  `json:"stored"`
+	EndID  int64  `json:"endId"`
+}
+
+// Checkpoint makes the stores durable up to the latest commit, and trims the log to it.
+func (s *Store) Checkpoint() error {
+	s.checkpointing.Lock()
+	defer s.checkpointing.Unlock()
+	logged := s.loggedBytes.Load()
+	snapshot := s.Snapshot()
+	defer snapshot.Release()
+	if snapshot.Commit == s.checkpointed {
+		return nil
+	}
+	saved := checkpoint{Commit: snapshot.Commit, Catalog: snapshot.Catalog, Tables: map[catalog.ID]storedTable{}}
+	for _, table := range snapshot.tables {
+		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID}
+		for _, segment := range table.segments {
+			if err := segment.Checkpoint(snapshot.Commit); err != nil {
+				return err
+			}
+			stored.Segments = append(stored.Segments, segment.Name())
+		}
+		stored.Marker = table.segments[0].Marker()
+		saved.Tables[table.Schema.ID] = stored
+	}
+	content, err := json.Marshal(saved)
+	if err := errors.Join(err, s.rows.Flush()); err != nil {
+		return err
+	}
+	if err := disk.WriteFile(s.FS, s.path(checkpointName), checkpointFormat.Seal(content)); err != nil {
+		return err
+	}
+	s.checkpointed = snapshot.Commit
+	s.loggedBytes.Add(-logged)
+	return s.log.Trim(snapshot.Commit)
+}
+
+// retired is files that the store has no use for from a commit on. They stay
+// until recovery starts after that commit and no older snapshot is open.
+type retired struct {
+	commit   uint64
+	segments []*columns.Segment
+	staged   []string
+}
+
+func (s *Store) retire(files retired) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.retired = append(s.retired, files)
+}
+
+func (s *Store) removeRetired() error {
+	s.checkpointing.Lock()
+	defer s.checkpointing.Unlock()
+	s.mutex.Lock()
+	oldest := s.checkpointed
+	for snapshot := range s.pinned {
+		oldest = min(oldest, snapshot.Commit)
+	}
+	var due []retired
+	s.retired = slices.DeleteFunc(s.retired, func(files retired) bool {
+		if files.commit > oldest && (files.staged == nil || files.commit > s.checkpointed) {
+			return false
+		}
+		due = append(due, files)
+		return true
+	})
+	s.mutex.Unlock()
+	var errs []error
+	for _, files := range due {
+		errs = append(errs, s.remove(files))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Store) remove(files retired) error {
+	var errs []error
+	for _, segment := range files.segments {
+		errs = append(errs, segment.Remove())
+	}
+	for _, name := range files.staged {
+		errs = append(errs, s.rows.RemoveStaged(name))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,233 @@
+package txn
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/rowid"
+	"github.com/freshetdb/freshet/internal/store/columns"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// stage is the files of a load.
+//
+// New rows go into a segment of their own, under ids that no snapshot shows.
+// For a keyed table, settle then reads them in key order: that finds the rows
+// they replace, and writes the row store's files. seal makes all of it durable.
+// Only then does the load take the table's write turn, to reconcile itself with
+// what committed meanwhile and to log a record that names the files.
+type stage struct {
+	segment *columns.Segment
+	stored  int64
+	// files are for the row store. They are current while they hold just the added rows.
+	files   [][]string
+	current bool
+}
+
+// Source spells a query, with inputs that stay valid while it runs.
+type Source func(inputs *engine.Inputs) (string, error)
+
+var idOnly = []types.Type{types.Of(types.BigInt)}
+
+// Load adds any number of rows, and returns how many. The query gives the id of
+// the row that each one replaces, or 0, and then its columns.
+func (w *Writer) Load(ctx context.Context, source Source) (int64, error) {
+	if err := w.stageOperations(ctx); err != nil {
+		return 0, err
+	}
+	return w.load(ctx, source)
+}
+
+func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
+	var inputs engine.Inputs
+	defer inputs.Release()
+	query, err := source(&inputs)
+	if err != nil {
+		return 0, err
+	}
+	var mutex sync.Mutex
+	var added, replaced rowid.Builder
+	number := inputs.Number(func(old []int64) int64 {
+		end := w.table.lastID.Add(int64(len(old))) + 1
+		mutex.Lock()
+		defer mutex.Unlock()
+		added.AddRange(end-int64(len(old)), end)
+		for _, id := range old {
+			if id > 0 {
+				replaced.Add(id)
+			}
+		}
+		return end - int64(len(old))
+	}, "replaced")
+	if w.stage.segment == nil {
+		w.stage.segment = w.store.columns.Create("L"+rand.Text(), w.table.types)
+	}
+	list := columns.List(len(w.table.types))
+	if err := w.stage.segment.Insert(ctx, fmt.Sprintf("SELECT %s, %s FROM (%s) AS source(replaced, %[2]s)", number, list, query)); err != nil {
+		return 0, err
+	}
+	w.hide(replaced.Set())
+	all := w.added.Edit()
+	all.AddSet(added.Set())
+	w.added, w.settled = all.Set(), false
+	w.stage.stored += added.Set().Len()
+	return added.Set().Len(), nil
+}
+
+// Remove deletes any number of rows, and returns how many. The query gives their ids.
+func (w *Writer) Remove(ctx context.Context, source Source) (int64, error) {
+	if err := w.stageOperations(ctx); err != nil {
+		return 0, err
+	}
+	ids, err := w.collect(ctx, source)
+	if err == nil {
+		w.hide(ids)
+		w.deleted = true
+	}
+	return ids.Len(), err
+}
+
+func (w *Writer) collect(ctx context.Context, source Source) (rowid.Set, error) {
+	var inputs engine.Inputs
+	defer inputs.Release()
+	var ids rowid.Builder
+	query, err := source(&inputs)
+	if err == nil {
+		err = w.store.Engine.Each(ctx, query, idOnly, func(row types.Row) error {
+			ids.Add(row[0].Int())
+			return nil
+		})
+	}
+	return ids.Set(), err
+}
+
+// hide takes rows out of the transaction's view, be they staged or in the snapshot.
+func (w *Writer) hide(ids rowid.Set) {
+	removed := w.removed.Edit()
+	removed.AddSet(ids.Intersect(w.table.Visible))
+	w.added, w.removed, w.stage.current = w.added.Minus(ids), removed.Set(), false
+}
+
+func (w *Writer) stageOperations(ctx context.Context) error {
+	images, replaced := w.net()
+	if len(images) > 0 {
+		_, err := w.load(ctx, func(inputs *engine.Inputs) (string, error) {
+			return "SELECT * FROM " + columns.Relation(inputs, w.table.types, images), nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if len(replaced) > 0 {
+		var ids rowid.Builder
+		for _, id := range replaced {
+			ids.Add(id)
+		}
+		w.hide(ids.Set())
+	}
+	w.deleted = w.deleted || slices.ContainsFunc(w.operations, func(op operation) bool { return op.After.Row == "" })
+	w.operations, w.bytes, w.latest, w.indexed = nil, 0, nil, 0
+	return nil
+}
+
+// stagedRows returns the added rows as a FROM clause.
+func (w *Writer) stagedRows(inputs *engine.Inputs) string {
+	if w.added.Len() == w.stage.stored {
+		return w.stage.segment.Table()
+	}
+	return w.stage.segment.Table() + " WHERE " + inputs.Member(w.added, columns.IDColumn)
+}
+
+// settle stages every operation, and then leaves one row for each key.
+func (w *Writer) settle(ctx context.Context) error {
+	if err := w.stageOperations(ctx); err != nil || w.settled || !w.table.Schema.Keyed() {
+		return err
+	}
+	return w.writeRowFiles(ctx)
+}
+
+// seal makes the load's files complete and durable.
+func (w *Writer) seal(ctx context.Context) error {
+	err := w.settle(ctx)
+	if err == nil && w.table.Schema.Keyed() && !w.stage.current {
+		err = w.writeRowFiles(ctx)
+	}
+	if err == nil && w.table.Schema.Keyed() && w.deleted {
+		err = w.writeTombstones(ctx)
+	}
+	if err == nil && w.added.Len() > 0 {
+		err = w.stage.segment.Checkpoint(0)
+	}
+	if err != nil {
+		return err
+	}
+	return w.store.rows.SyncStaged()
+}
+
+// reconcile returns the load as it applies to the latest snapshot. The caller has the table's turn.
+func (w *Writer) reconcile(ctx context.Context, blind bool) (*commitlog.Load, error) {
+	latest := w.store.Snapshot()
+	defer latest.Release()
+	now := latest.Table(w.table.Schema.ID)
+	if now == nil {
+		return nil, errTableDropped
+	}
+	clashing, err := w.clashing(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	if !blind && (clashing.Len() > 0 || w.removed.Minus(now.Visible).Len() > 0) {
+		return nil, conflictOn(now.Schema)
+	}
+	removed := w.removed.Edit()
+	removed.AddSet(clashing)
+	load := &commitlog.Load{Added: w.added, Removed: removed.Set(), Files: w.stage.files}
+	if w.added.Len() > 0 {
+		load.Segment, load.Stored, load.EndID = w.stage.segment.Name(), w.stage.stored, now.lastID.Load()+1
+	} else {
+		w.discardSegment()
+	}
+	return load, nil
+}
+
+// clashing returns the rows that committed after the snapshot under keys that the load adds.
+func (w *Writer) clashing(ctx context.Context, now *Table) (rowid.Set, error) {
+	newer := now.Visible.Minus(w.table.Visible)
+	if !now.Schema.Keyed() || newer.Len() == 0 || w.added.Len() == 0 {
+		return rowid.Set{}, nil
+	}
+	return w.collect(ctx, func(inputs *engine.Inputs) (string, error) {
+		key := now.Schema.Key
+		source, err := now.Scan(inputs, append([]int{-1}, key...), newer)
+		return fmt.Sprintf("SELECT %s FROM %s AS newer SEMI JOIN (SELECT %s FROM %s) AS staged USING (%[3]s)",
+			columns.IDColumn, source, selection(key), w.stagedRows(inputs)), err
+	})
+}
+
+func (w *Writer) discard() {
+	w.discardSegment()
+	w.discardRowFiles()
+}
+
+func (w *Writer) discardSegment() {
+	if w.stage.segment != nil {
+		w.removeFiles(retired{segments: []*columns.Segment{w.stage.segment}})
+		w.stage.segment = nil
+	}
+}
+
+func (w *Writer) discardRowFiles() {
+	w.removeFiles(retired{staged: slices.Concat(w.stage.files...)})
+	w.stage.files, w.stage.current = nil, false
+}
+
+func (w *Writer) removeFiles(files retired) {
+	if err := w.store.remove(files); err != nil {
+		w.store.Logger.Warn("the files of an abandoned load stay until the next start", "cause", err)
+	}
+}

@@ -1,0 +1,207 @@
+package txn
+
+import (
+	"errors"
+	"time"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
+)
+
+// groupBytes is the size at which a group takes no more records.
+const groupBytes = 1 << 20
+
+// request is a commit that waits for the sequencer.
+type request struct {
+	record commitlog.Record
+	// snapshot is the commit at which the record's before images were read.
+	snapshot uint64
+	// blind requests do not depend on what they overwrite, and so cannot conflict.
+	blind bool
+	done  chan error
+}
+
+func (s *Store) submit(r *request) error {
+	r.done = make(chan error, 1)
+	s.requests <- r
+	return <-r.done
+}
+
+// Define commits a change to the catalog.
+func (s *Store) Define(change *catalog.Change) error {
+	return s.submit(&request{record: commitlog.Record{Definition: change}})
+}
+
+// group is the commits that share one sync.
+//
+// The sequencer, one goroutine, takes every waiting request through four steps:
+//  1. Check it against the latest snapshot and the requests before it in the group,
+//     and give it its commit number and row ids.
+//  2. Append the group's records to the log, which syncs.
+//  3. Apply them, and publish one snapshot that shows them all.
+//  4. Acknowledge them.
+//
+// Nothing but the group changes before step 3, so a failed append needs no undoing.
+type group struct {
+	requests []*request
+	records  []*commitlog.Record
+	encoded  [][]byte
+	buffer   []byte
+	// written and removed are what the admitted requests do, by key and, without keys, by id.
+	written map[string]commitlog.Image
+	removed map[rowName]bool
+	// noted counts the requests that are in those maps. The last one of a group need not be.
+	noted int
+}
+
+type rowName struct {
+	table catalog.ID
+	id    int64
+}
+
+func (s *Store) sequence() {
+	g := &group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}}
+	for {
+		select {
+		case <-s.stop:
+			return
+		case r := <-s.requests:
+			s.gather(g, r)
+			s.commitGroup(g)
+		}
+	}
+}
+
+// gather admits a request and those that wait behind it.
+func (s *Store) gather(g *group, r *request) {
+	for {
+		alone := r.record.Alone()
+		if alone {
+			s.commitGroup(g)
+		}
+		if err := s.admit(g, r); err != nil {
+			r.done <- err
+		}
+		if alone || len(g.buffer) >= groupBytes || len(s.requests) == 0 {
+			return
+		}
+		r = <-s.requests
+	}
+}
+
+func (s *Store) admit(g *group, r *request) error {
+	if err := s.Health(); err != nil {
+		return err
+	}
+	latest, record := s.current.Load(), &r.record
+	record.Commit, record.Time = latest.Commit+uint64(len(g.records))+1, time.Now().UnixMicro()
+	if record.Definition != nil {
+		if _, err := latest.Catalog.Apply(record.Definition, catalog.ID(record.Commit)); err != nil {
+			return err
+		}
+	}
+	g.note()
+	for i := range record.Writes {
+		if err := g.resolve(r, &record.Writes[i], latest); err != nil {
+			return err
+		}
+	}
+	start := len(g.buffer)
+	g.buffer = record.Append(g.buffer)
+	g.requests, g.records, g.encoded = append(g.requests, r), append(g.records, record), append(g.encoded, g.buffer[start:])
+	return nil
+}
+
+func (g *group) note() {
+	for ; g.noted < len(g.records); g.noted++ {
+		for _, write := range g.records[g.noted].Writes {
+			for i := range write.Changes {
+				if change := &write.Changes[i]; change.Key != "" {
+					g.written[change.Key] = change.Outcome()
+				} else if change.Before.Row != "" {
+					g.removed[rowName{write.Table, change.Before.ID}] = true
+				}
+			}
+		}
+	}
+}
+
+func conflictOn(table *catalog.Table) error {
+	return fault.New(fault.Conflict, "another transaction changed the same rows of '%s' first; try restarting transaction", table.Name)
+}
+
+var errTableDropped = fault.New(fault.Conflict, "a table was dropped while the transaction wrote to it; try restarting transaction")
+
+// resolve checks that each before image is still current, and numbers the new rows.
+func (g *group) resolve(r *request, write *commitlog.Write, latest *Snapshot) error {
+	table := latest.Table(write.Table)
+	if table == nil {
+		return errTableDropped
+	}
+	for i := range write.Changes {
+		change := &write.Changes[i]
+		current, err := g.current(change, table, r.snapshot, latest)
+		if err != nil {
+			return err
+		}
+		if current.ID != change.Before.ID || (current.Row == "") != (change.Before.Row == "") {
+			if !r.blind {
+				return conflictOn(table.Schema)
+			}
+			change.Before = current
+		}
+		if change.After.Row != "" {
+			change.After.ID = table.lastID.Add(1)
+		}
+	}
+	return nil
+}
+
+// current returns the image that a change would replace now. It reads the row store only if it must.
+func (g *group) current(change *commitlog.Change, table *Table, snapshot uint64, latest *Snapshot) (commitlog.Image, error) {
+	before := change.Before
+	if change.Key == "" {
+		if !table.Visible.Contains(before.ID) || g.removed[rowName{table.Schema.ID, before.ID}] {
+			return commitlog.Image{}, nil
+		}
+		return before, nil
+	}
+	if written, ok := g.written[change.Key]; ok {
+		return written, nil
+	}
+	if table.Commit <= snapshot || table.Visible.Contains(before.ID) {
+		return before, nil
+	}
+	return latest.rows.Get(change.Key)
+}
+
+func (s *Store) commitGroup(g *group) {
+	if len(g.records) == 0 {
+		return
+	}
+	err := s.log.Append(g.records[0].Commit, g.encoded)
+	if errors.Is(err, commitlog.ErrUnknown) {
+		err = s.fail(err)
+	} else if err == nil {
+		s.loggedBytes.Add(int64(len(g.buffer)))
+		if err = s.apply(g.records, 0); err != nil {
+			err = s.fail(err)
+		}
+	}
+	for _, r := range g.requests {
+		r.done <- err
+	}
+	g.reset()
+}
+
+func (g *group) reset() {
+	if cap(g.buffer) > 2*groupBytes {
+		*g = group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}}
+	}
+	clear(g.written)
+	clear(g.removed)
+	clear(g.requests)
+	clear(g.records)
+	g.requests, g.records, g.encoded, g.buffer, g.noted = g.requests[:0], g.records[:0], g.encoded[:0], g.buffer[:0], 0
+}

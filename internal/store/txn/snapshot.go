@@ -1,0 +1,149 @@
+package txn
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/rowid"
+	"github.com/freshetdb/freshet/internal/store/columns"
+	"github.com/freshetdb/freshet/internal/store/rows"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Snapshot is the whole store at one commit. It never changes, so its holder
+// needs no locks, and the versions and files that it names stay until it is released.
+type Snapshot struct {
+	Commit  uint64
+	Catalog *catalog.Catalog
+
+	store      *Store
+	tables     []*Table // by id
+	rows       rows.View
+	references atomic.Int64
+}
+
+// Table is one table at one commit.
+type Table struct {
+	Schema *catalog.Table
+	// Commit is the last commit that changed the table.
+	Commit uint64
+	// Visible holds the ids of the table's rows.
+	Visible rowid.Set
+
+	// segments hold every version of every row. Row changes go to the first.
+	segments []*columns.Segment
+	// stored counts those versions, whose ids are all below endID.
+	stored, endID int64
+	*shared
+}
+
+// shared is what all states of a table have in common.
+type shared struct {
+	types []types.Type
+	// lastID is the last row id that was handed out, perhaps to a load that never commits.
+	lastID atomic.Int64
+	// turn is held shared by each commit, and exclusively by a writer that must meet no conflict.
+	turn sync.RWMutex
+}
+
+// Types lists the types of the table's columns.
+func (t *Table) Types() []types.Type { return t.types }
+
+// Snapshot returns the latest snapshot, which has every acknowledged commit.
+func (s *Store) Snapshot() *Snapshot {
+	for {
+		// The store holds a reference until it has published a newer snapshot.
+		snapshot := s.current.Load()
+		if n := snapshot.references.Load(); n > 0 && snapshot.references.CompareAndSwap(n, n+1) {
+			return snapshot
+		}
+	}
+}
+
+// publish makes a snapshot the latest. The row store must be exactly at its commit.
+func (s *Store) publish(snapshot *Snapshot) {
+	snapshot.store, snapshot.rows = s, s.rows.View()
+	snapshot.references.Store(1)
+	s.mutex.Lock()
+	s.pinned[snapshot] = struct{}{}
+	s.mutex.Unlock()
+	if previous := s.current.Swap(snapshot); previous != nil {
+		previous.Release()
+	}
+}
+
+// Release ends the holder's use of the snapshot.
+func (s *Snapshot) Release() {
+	if s.references.Add(-1) == 0 {
+		s.rows.Close()
+		s.store.mutex.Lock()
+		delete(s.store.pinned, s)
+		s.store.mutex.Unlock()
+	}
+}
+
+func (s *Snapshot) find(id catalog.ID) (int, bool) {
+	return slices.BinarySearchFunc(s.tables, id, func(t *Table, id catalog.ID) int { return cmp.Compare(t.Schema.ID, id) })
+}
+
+// Table returns a table; nil if it does not exist in the snapshot.
+func (s *Snapshot) Table(id catalog.ID) *Table {
+	if at, ok := s.find(id); ok {
+		return s.tables[at]
+	}
+	return nil
+}
+
+// selection names the columns of the given ordinals, where a negative one is the row id.
+func selection(ordinals []int) string {
+	if len(ordinals) == 0 {
+		return "1"
+	}
+	names := make([]string, len(ordinals))
+	for i, ordinal := range ordinals {
+		if names[i] = columns.IDColumn; ordinal >= 0 {
+			names[i] = columns.Column(ordinal)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// Scan returns a table expression of some columns of the row versions with the
+// given ids, which need not be visible any more. A snapshot must pin the table.
+func (t *Table) Scan(inputs *engine.Inputs, ordinals []int, ids rowid.Set) (string, error) {
+	first, end := ids.Bounds()
+	filter := fmt.Sprintf("%[1]s >= %[2]d AND %[1]s < %[3]d AND %[4]s", columns.IDColumn, first, end, inputs.Member(ids, columns.IDColumn))
+	return t.scan(inputs, ordinals, filter, nil)
+}
+
+// visibleFilter selects the table's rows. Where nothing is hidden, a bound on
+// the id does that, and the executor's statistics make such a bound free.
+func (t *Table) visibleFilter(inputs *engine.Inputs) string {
+	if t.stored == t.Visible.Len() {
+		return fmt.Sprintf("%s < %d", columns.IDColumn, t.endID)
+	}
+	return inputs.Member(t.Visible, columns.IDColumn)
+}
+
+// scan selects from the table's segments through a filter, and from further sources as they are.
+func (t *Table) scan(inputs *engine.Inputs, ordinals []int, filter string, sources []string) (string, error) {
+	if t.stored > 0 {
+		for _, segment := range t.segments {
+			if err := segment.CatchUp(t.Commit); err != nil {
+				return "", err
+			}
+			sources = append(sources, segment.Table()+" WHERE "+filter)
+		}
+	}
+	if len(sources) == 0 {
+		sources = []string{columns.Relation(inputs, t.types, nil)}
+	}
+	prefix := "SELECT " + selection(ordinals) + " FROM "
+	return "(" + prefix + strings.Join(sources, " UNION ALL "+prefix) + ")", nil
+}

@@ -1,0 +1,177 @@
+// Package txn runs transactions over the hot tier. It orders them into the commit
+// log and derives the catalog, the row store and the column store from that log.
+package txn
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/store/columns"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/store/rows"
+)
+
+const (
+	upkeepInterval     = time.Second
+	checkpointInterval = 5 * time.Minute
+	queueLength        = 1024
+)
+
+// Log is the ordered, durable list of commit records.
+type Log interface {
+	// Append fails with commitlog.ErrUnknown if the records may be in the log after all.
+	Append(first uint64, records [][]byte) error
+	Read(after uint64, visit func(record []byte) error) error
+	Trim(through uint64) error
+	Close() error
+}
+
+// Limits are the sizes at which the store acts.
+type Limits struct {
+	// CacheBytes is the row store's memory.
+	CacheBytes int64
+	// RecordBytes is how much a transaction may write to a table before it is staged as a load.
+	RecordBytes int64
+	// BacklogBytes is how far the column store may fall behind before writers wait for it.
+	BacklogBytes int64
+	// CheckpointBytes is how much is logged between checkpoints.
+	CheckpointBytes int64
+}
+
+// Options configure a Store.
+type Options struct {
+	// FS holds all of Dir but the column files, which DuckDB opens by itself.
+	FS     vfs.FS
+	Dir    string
+	Engine *engine.Engine
+	Limits Limits
+	Logger *slog.Logger
+	// Claimed, if set, is called once Dir is locked and known to be readable.
+	Claimed func() error
+	// Checkpointed, if set, is called while a column file is as a checkpoint left it.
+	Checkpointed func(path string) error
+}
+
+// Subscriber is told of each change to a table that is not a load, in commit
+// order and before any snapshot shows it. It must be quick.
+type Subscriber func(delta Delta)
+
+// Delta is how a table came from its state at Since to the given one.
+type Delta struct {
+	Table   *Table
+	Since   uint64
+	Changes []commitlog.Change
+}
+
+// Store is one data directory.
+type Store struct {
+	Options
+	lock    io.Closer
+	log     Log
+	rows    *rows.Store
+	columns *columns.Store
+
+	current    atomic.Pointer[Snapshot]
+	subscriber atomic.Pointer[Subscriber]
+	requests   chan *request
+	// failure, once set, refuses every commit: memory may no longer agree with the log.
+	failure atomic.Pointer[error]
+	// loggedBytes counts what was logged or loaded since the last checkpoint.
+	loggedBytes atomic.Int64
+
+	// mutex guards the two lists that decide when a file can go.
+	mutex   sync.Mutex
+	pinned  map[*Snapshot]struct{}
+	retired []retired
+
+	// checkpointing guards checkpointed, the commit of the last checkpoint.
+	checkpointing sync.Mutex
+	checkpointed  uint64
+
+	stop    chan struct{}
+	workers sync.WaitGroup
+}
+
+// Open opens or creates a data directory and recovers it.
+func Open(options Options) (*Store, error) {
+	s := &Store{Options: options, requests: make(chan *request, queueLength), pinned: map[*Snapshot]struct{}{}, stop: make(chan struct{})}
+	if err := s.recover(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", s.Dir, err), s.release())
+	}
+	s.workers.Go(s.sequence)
+	s.workers.Go(s.upkeep)
+	return s, nil
+}
+
+func (s *Store) path(name string) string { return filepath.Join(s.Dir, name) }
+
+// Subscribe sets the store's one subscriber.
+func (s *Store) Subscribe(subscriber Subscriber) { s.subscriber.Store(&subscriber) }
+
+// Health returns why the store takes no more commits; nil while it does.
+func (s *Store) Health() error {
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+func (s *Store) fail(cause error) error {
+	s.Logger.Error("the store takes no more writes", "cause", cause)
+	err := fault.New(fault.Unavailable, "writes have stopped, and the last may or may not have committed; restart the server: %v", cause)
+	s.failure.Store(&err)
+	return err
+}
+
+// upkeep keeps the column store's backlog and the log short.
+func (s *Store) upkeep() {
+	ticker := time.NewTicker(upkeepInterval)
+	defer ticker.Stop()
+	for last := time.Now(); ; {
+		select {
+		case <-s.stop:
+			return
+		case <-ticker.C:
+		}
+		err := s.columns.Drain()
+		if logged := s.loggedBytes.Load(); logged >= s.Limits.CheckpointBytes || logged > 0 && time.Since(last) > checkpointInterval {
+			last, err = time.Now(), s.Checkpoint()
+		}
+		if err := errors.Join(err, s.removeRetired()); err != nil {
+			s.Logger.Warn("upkeep failed and will be tried again", "cause", err)
+		}
+	}
+}
+
+// Close checkpoints and closes the store. Every transaction and snapshot must have ended.
+func (s *Store) Close() error {
+	close(s.stop)
+	s.workers.Wait()
+	return errors.Join(s.Checkpoint(), s.removeRetired(), s.release())
+}
+
+func (s *Store) release() error {
+	var errs []error
+	if current := s.current.Load(); current != nil {
+		current.Release()
+	}
+	if s.rows != nil {
+		errs = append(errs, s.rows.Close())
+	}
+	for _, closer := range []io.Closer{s.log, s.lock} {
+		if closer != nil {
+			errs = append(errs, closer.Close())
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,194 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/store/columns"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/store/rows"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Transaction is a snapshot plus private writes. One goroutine uses it at a time.
+type Transaction struct {
+	store    *Store
+	snapshot *Snapshot
+	writers  []*Writer
+	// turn is the table whose write turn the transaction has held from its start.
+	turn *shared
+	// Blind may be set if what the transaction writes does not depend on the rows
+	// that it overwrites. It then cannot lose a conflict.
+	Blind bool
+}
+
+// Begin starts a transaction at the latest snapshot.
+func (s *Store) Begin() *Transaction { return &Transaction{store: s, snapshot: s.Snapshot()} }
+
+// BeginAlone starts a transaction that writes only one table, and keeps every
+// other writer out of it until the transaction ends.
+func (s *Store) BeginAlone(id catalog.ID) *Transaction {
+	table := s.current.Load().Table(id)
+	if table == nil {
+		return s.Begin()
+	}
+	table.turn.Lock()
+	return &Transaction{store: s, snapshot: s.Snapshot(), turn: table.shared}
+}
+
+// Snapshot returns the snapshot that the transaction reads, valid until it ends.
+func (t *Transaction) Snapshot() *Snapshot { return t.snapshot }
+
+// written returns the writer of a table that the transaction has changed; otherwise nil.
+func (t *Transaction) written(id catalog.ID) *Writer {
+	for _, w := range t.writers {
+		if w.table.Schema.ID == id && !w.empty() {
+			return w
+		}
+	}
+	return nil
+}
+
+// Wrote reports whether the transaction has changed a table.
+func (t *Transaction) Wrote(id catalog.ID) bool { return t.written(id) != nil }
+
+// HasWrites reports whether the transaction has changed anything.
+func (t *Transaction) HasWrites() bool {
+	return slices.ContainsFunc(t.writers, func(w *Writer) bool { return !w.empty() })
+}
+
+// Write runs one statement's writes to a table. If they fail, none of them remains.
+func (t *Transaction) Write(id catalog.ID, statement func(*Writer) error) (err error) {
+	at, found := slices.BinarySearchFunc(t.writers, id, func(w *Writer, id catalog.ID) int { return cmp.Compare(w.table.Schema.ID, id) })
+	if !found {
+		t.writers = slices.Insert(t.writers, at, &Writer{store: t.store, snapshot: t.snapshot, table: t.snapshot.Table(id)})
+	}
+	w := t.writers[at]
+	before := w.pending
+	defer func() {
+		if err != nil {
+			w.restore(before)
+		}
+	}()
+	defer fault.Recover(&err)
+	return statement(w)
+}
+
+// CanGet reports whether Get works on a table: it is keyed, and the transaction has staged no load for it.
+func (t *Transaction) CanGet(table *catalog.Table) bool {
+	w := t.written(table.ID)
+	return table.Keyed() && (w == nil || !w.Staged())
+}
+
+// Get returns the image of the row that has the key columns of the given one.
+func (t *Transaction) Get(table *catalog.Table, row types.Row) (commitlog.Image, error) {
+	if w := t.written(table.ID); w != nil {
+		return w.get(rows.Key(table, row))
+	}
+	return t.snapshot.rows.Get(rows.Key(table, row))
+}
+
+// Scan returns a table expression of some columns of a table as the transaction
+// sees it. A negative ordinal is the row id.
+func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, id catalog.ID, ordinals []int) (string, error) {
+	table, w := t.snapshot.Table(id), t.written(id)
+	if w == nil {
+		return table.scan(inputs, ordinals, table.visibleFilter(inputs), nil)
+	}
+	visible := table.Visible.Edit()
+	var own []string
+	if w.Staged() {
+		if err := w.settle(ctx); err != nil {
+			return "", err
+		}
+		visible.RemoveSet(w.removed)
+		if w.added.Len() > 0 {
+			own = []string{w.stagedRows(inputs)}
+		}
+	} else {
+		images, replaced := w.net()
+		for _, id := range replaced {
+			visible.Remove(id)
+		}
+		own = []string{columns.Relation(inputs, table.types, images)}
+	}
+	return table.scan(inputs, ordinals, inputs.Member(visible.Set(), columns.IDColumn), own)
+}
+
+// Rollback ends the transaction and drops its writes.
+func (t *Transaction) Rollback() { t.end(false) }
+
+func (t *Transaction) end(keepFiles bool) {
+	if t.turn != nil {
+		t.turn.turn.Unlock()
+	}
+	for _, w := range t.writers {
+		if !keepFiles || !w.Staged() {
+			w.discard()
+		}
+	}
+	t.snapshot.Release()
+}
+
+// Commit ends the transaction and returns once its writes are durable and visible.
+// It fails with a Conflict if another transaction has changed one of its rows.
+func (t *Transaction) Commit(ctx context.Context) (err error) {
+	// Files that an unknown outcome leaves behind are for recovery to keep or sweep.
+	defer func() { t.end(err == nil || fault.Is(err, fault.Unavailable)) }()
+	var writers []*Writer
+	for _, w := range t.writers {
+		if w.Staged() {
+			if err := w.seal(ctx); err != nil {
+				return err
+			}
+		}
+		if !w.empty() {
+			writers = append(writers, w)
+		}
+	}
+	if len(writers) == 0 {
+		return nil
+	}
+	if err := errors.Join(ctx.Err(), t.store.waitForColumns()); err != nil {
+		return err
+	}
+	return t.submit(ctx, writers)
+}
+
+// submit takes the tables' turns in the order of their ids, so that commits cannot deadlock.
+func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
+	r := &request{snapshot: t.snapshot.Commit, blind: t.Blind}
+	for _, w := range writers {
+		switch turn := &w.table.turn; {
+		case w.table.shared == t.turn:
+		case w.Staged():
+			turn.Lock()
+			defer turn.Unlock()
+		default:
+			turn.RLock()
+			defer turn.RUnlock()
+		}
+		write := commitlog.Write{Table: w.table.Schema.ID, Changes: w.changes()}
+		if w.Staged() {
+			var err error
+			if write.Load, err = w.reconcile(ctx, t.Blind); err != nil {
+				return err
+			}
+		}
+		r.record.Writes = append(r.record.Writes, write)
+	}
+	return t.store.submit(r)
+}
+
+// waitForColumns slows a writer down while the column store is far behind.
+func (s *Store) waitForColumns() error {
+	if s.columns.BacklogBytes() > s.Limits.BacklogBytes {
+		return s.columns.Drain()
+	}
+	return nil
+}

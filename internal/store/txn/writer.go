@@ -1,0 +1,174 @@
+package txn
+
+import (
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/rowid"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/store/rows"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// operationBytes is the memory that an operation takes beyond its key and rows.
+const operationBytes = 128
+
+// operation is a change that is private to a transaction. The row that
+// operation i writes has the id -(i+1) until it commits.
+type operation struct {
+	// Before is the row in the snapshot, even if the transaction has changed it already.
+	commitlog.Change
+	// supersedes is the id of the private row that this one replaces; 0 if none.
+	supersedes int64
+	superseded bool
+}
+
+// Writer holds a transaction's writes to one table: operations in memory while
+// they are few, and otherwise a staged load.
+type Writer struct {
+	store    *Store
+	snapshot *Snapshot
+	table    *Table
+	pending
+	// latest finds the last operation on a key. It is built when it is first needed.
+	latest  map[string]int
+	indexed int
+	stage   stage
+}
+
+// pending is the part of a Writer that a failed statement restores.
+type pending struct {
+	operations []operation
+	bytes      int64
+	// added are the staged rows that count, and removed the snapshot's rows that do not.
+	added, removed rowid.Set
+	// deleted is set once a staged load may remove a key without replacing it.
+	deleted bool
+	// settled is set while added has no key twice, and removed has every row that it replaces.
+	settled bool
+}
+
+func (w *Writer) empty() bool { return len(w.operations) == 0 && !w.Staged() }
+
+// Staged reports whether the writes have become a load.
+func (w *Writer) Staged() bool { return w.added.Len() > 0 || w.removed.Len() > 0 }
+
+func (w *Writer) restore(earlier pending) {
+	w.pending, w.latest, w.indexed, w.stage.current = earlier, nil, 0, false
+	for i := range w.operations {
+		w.operations[i].superseded = false
+	}
+	for _, op := range w.operations {
+		if op.supersedes != 0 {
+			w.operation(op.supersedes).superseded = true
+		}
+	}
+}
+
+func (w *Writer) operation(id int64) *operation { return &w.operations[-id-1] }
+
+// get returns the image under a key, with a private id if the transaction wrote it.
+func (w *Writer) get(key string) (commitlog.Image, error) {
+	if id := w.privateID(key); id != 0 {
+		return commitlog.Image{ID: id, Row: w.operation(id).After.Row}, nil
+	}
+	return w.snapshot.rows.Get(key)
+}
+
+func (w *Writer) privateID(key string) int64 {
+	for ; w.indexed < len(w.operations); w.indexed++ {
+		if w.latest == nil {
+			w.latest = map[string]int{}
+		}
+		w.latest[w.operations[w.indexed].Key] = w.indexed + 1
+	}
+	return -int64(w.latest[key])
+}
+
+// Full reports whether the operations have outgrown memory. The statement
+// should then be undone, and run again through Load or Remove.
+func (w *Writer) Full() bool { return w.bytes > w.store.Limits.RecordBytes }
+
+// Put inserts a row, replacing the one that has its key. That row's values stay in the columns
+// of keep, which must be empty once the writes are staged.
+func (w *Writer) Put(row types.Row, keep []int) error {
+	schema := w.table.Schema
+	var key string
+	var before commitlog.Image
+	if schema.Keyed() {
+		var err error
+		key = rows.Key(schema, row)
+		if before, err = w.get(key); err != nil {
+			return err
+		}
+	}
+	if len(keep) > 0 {
+		row = slices.Clone(row)
+		if err := w.fillIn(row, keep, before.Row); err != nil {
+			return err
+		}
+	}
+	w.add(key, before, types.Pack(w.table.types, row))
+	return nil
+}
+
+func (w *Writer) fillIn(row types.Row, keep []int, before types.Packed) error {
+	existing := row
+	if before != "" {
+		existing = make(types.Row, len(row))
+		before.Unpack(w.table.types, existing)
+	}
+	for _, ordinal := range keep {
+		column := &w.table.Schema.Columns[ordinal]
+		if row[ordinal] = existing[ordinal]; column.NotNull && !row[ordinal].Valid {
+			return column.NullError()
+		}
+	}
+	return nil
+}
+
+// Replace replaces a row that Scan or Get gave, by one with the same key. A nil row deletes it.
+func (w *Writer) Replace(id int64, old, row types.Row) {
+	var key string
+	if w.table.Schema.Keyed() {
+		key = rows.Key(w.table.Schema, old)
+	}
+	var after types.Packed
+	if row != nil {
+		after = types.Pack(w.table.types, row)
+	}
+	w.add(key, commitlog.Image{ID: id, Row: types.Pack(w.table.types, old)}, after)
+}
+
+func (w *Writer) add(key string, before commitlog.Image, after types.Packed) {
+	op := operation{Change: commitlog.Change{Key: key, Before: before, After: commitlog.Image{Row: after}}}
+	if before.ID < 0 {
+		earlier := w.operation(before.ID)
+		op.Before, op.supersedes, earlier.superseded = earlier.Before, before.ID, true
+	}
+	w.operations = append(w.operations, op)
+	w.bytes += int64(len(key)+len(op.Before.Row)+len(after)) + operationBytes
+}
+
+// net returns the private rows, and the ids of the rows that the operations replace or delete.
+func (w *Writer) net() (images []commitlog.Image, replaced []int64) {
+	for i, op := range w.operations {
+		if !op.superseded && op.After.Row != "" {
+			images = append(images, commitlog.Image{ID: -int64(i + 1), Row: op.After.Row})
+		}
+		if !op.superseded && op.Before.Row != "" {
+			replaced = append(replaced, op.Before.ID)
+		}
+	}
+	return images, replaced
+}
+
+// changes returns the operations' net effect.
+func (w *Writer) changes() []commitlog.Change {
+	changes := make([]commitlog.Change, 0, len(w.operations))
+	for _, op := range w.operations {
+		if !op.superseded && (op.Before.Row != "" || op.After.Row != "") {
+			changes = append(changes, op.Change)
+		}
+	}
+	return changes
+}
