@@ -1,0 +1,103 @@
+// Package rig runs real servers and their peer for the tests and the benchmark.
+package rig
+
+import (
+	"bufio"
+	"database/sql"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"syscall"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// Password is root's password on the servers that this package starts.
+const Password = "rig-password"
+
+// Build compiles the freshet command into a directory and returns its path.
+func Build(dir string) (string, error) {
+	binary := filepath.Join(dir, "freshet")
+	output, err := exec.Command("go", "build", "-o", binary, "github.com/freshetdb/freshet/cmd/freshet").CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("build freshet: %w\n%s", err, output)
+	}
+	return binary, nil
+}
+
+// Process is a running "freshet serve".
+type Process struct {
+	SQLAddress, URL string
+	command         *exec.Cmd
+}
+
+var welcome = regexp.MustCompile(`(?s)--server (\S+).*-h (\S+) -P (\d+)`)
+
+// Serve starts a server on free ports, and returns once it is ready.
+func Serve(binary, dataDir string, flags ...string) (*Process, error) {
+	command := exec.Command(binary, append([]string{"serve", "--data", dataDir, "--sql-port=0", "--http-port=0"}, flags...)...)
+	command.Env, command.Stderr = append(os.Environ(), "FRESHET_ROOT_PASSWORD="+Password), os.Stderr
+	return Start(command)
+}
+
+// Start runs a command that serves, and returns once it is ready.
+func Start(command *exec.Cmd) (*Process, error) {
+	output, err := command.StdoutPipe()
+	if err == nil {
+		err = command.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	var printed string
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		printed += lines.Text() + "\n"
+		if found := welcome.FindStringSubmatch(printed); found != nil {
+			go func() { _, _ = io.Copy(io.Discard, output) }()
+			return &Process{SQLAddress: found[2] + ":" + found[3], URL: found[1], command: command}, nil
+		}
+	}
+	return nil, fmt.Errorf("the server did not start: %w", command.Wait())
+}
+
+// Stop shuts the server down, and fails unless it exits with status 0.
+func (p *Process) Stop() error {
+	if err := p.command.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	return p.command.Wait()
+}
+
+// Kill ends the server at once, if it is still running.
+func (p *Process) Kill() {
+	_ = p.command.Process.Kill()
+	_ = p.command.Wait()
+}
+
+// PeakBytes returns the most memory that the server has had resident. It needs Linux.
+func (p *Process) PeakBytes() (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	kibibytes, err := strconv.ParseInt(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 10, 64)
+	return kibibytes << 10, err
+}
+
+// Connect returns a pool of root's connections to a database, or to none.
+func Connect(address, database string) *sql.DB {
+	config := mysql.NewConfig()
+	config.User, config.Passwd, config.Net, config.Addr, config.DBName = "root", Password, "tcp", address, database
+	config.Logger = &mysql.NopLogger{}
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		panic(err) // the configuration is fixed
+	}
+	db := sql.OpenDB(connector)
+	db.SetMaxIdleConns(64)
+	return db
+}

@@ -1,0 +1,102 @@
+package rig
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math/big"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Client is a pool, a connection or a transaction.
+type Client interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Exec runs statements until one fails.
+func Exec(client Client, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := client.ExecContext(context.Background(), statement); err != nil {
+			return fmt.Errorf("%.200s: %w", statement, err)
+		}
+	}
+	return nil
+}
+
+// Fetch returns a query's rows as text, with "NULL" for NULL.
+func Fetch(client Client, query string, args ...any) ([][]string, error) {
+	rows, err := client.QueryContext(context.Background(), query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	columns, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	values, targets := make([]any, len(columns)), make([]any, len(columns))
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	var result [][]string
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return nil, err
+		}
+		row := make([]string, len(values))
+		for i, value := range values {
+			row[i] = text(value)
+		}
+		result = append(result, row)
+	}
+	return result, rows.Err()
+}
+
+func text(value any) string {
+	switch v := value.(type) {
+	case nil:
+		return "NULL"
+	case []byte:
+		return string(v)
+	case time.Time:
+		return strings.TrimSuffix(v.Format("2006-01-02 15:04:05.999999"), " 00:00:00")
+	case float64:
+		return strconv.FormatFloat(v, 'g', -1, 64)
+	case fmt.Stringer:
+		return v.String()
+	}
+	return fmt.Sprint(value)
+}
+
+// Agree fails unless Freshet's rows are the peer's. Numbers must be equal,
+// except where the peer divides in floating point: Freshet's decimal of eight
+// or more places must then be that quotient, rounded.
+func Agree(ours, theirs [][]string) error {
+	if len(ours) != len(theirs) {
+		return fmt.Errorf("%d rows, but the peer has %d", len(ours), len(theirs))
+	}
+	for i := range ours {
+		for column := range ours[i] {
+			if !sameValue(ours[i][column], theirs[i][column]) {
+				return fmt.Errorf("row %d is %v, but the peer has %v", i+1, ours[i], theirs[i])
+			}
+		}
+	}
+	return nil
+}
+
+func sameValue(ours, theirs string) bool {
+	a, aNumber := new(big.Rat).SetString(ours)
+	b, bNumber := new(big.Rat).SetString(theirs)
+	if !aNumber || !bNumber {
+		return ours == theirs
+	}
+	_, fraction, _ := strings.Cut(ours, ".")
+	difference, _ := new(big.Rat).Abs(new(big.Rat).Sub(a, b)).Float64()
+	size, _ := new(big.Rat).Abs(a).Float64()
+	lastPlace, _ := strconv.ParseFloat("1e-"+strconv.Itoa(len(fraction)), 64)
+	return difference == 0 || len(fraction) >= 8 && difference <= lastPlace/2+size*1e-14
+}
