@@ -8,7 +8,7 @@ import (
 	"github.com/freshetdb/freshet/test/rig"
 )
 
-const tpchRounds = 7
+const tpchRounds = 5
 
 // tpch times the 22 queries on fresh tables, and again after an update.
 func (b *bench) tpch(p *pair) error {

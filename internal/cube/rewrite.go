@@ -253,7 +253,7 @@ func (m *match) derive(exprs []plan.Expr) []derived {
 		if at < 0 {
 			return nil
 		}
-		if list[i] = (derived{dimension: at, of: e.Type()}); e != m.dimensions[at] {
+		if list[i] = (derived{dimension: at, of: e.Type()}); e != m.dimensions[at] || e.Type().Kind == types.Boolean {
 			if list[i].compute = function.Compile(e, m.dimensions[at:at+1]); list[i].compute == nil {
 				return nil
 			}

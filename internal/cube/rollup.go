@@ -1,6 +1,7 @@
 package cube
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 
@@ -13,7 +14,7 @@ import (
 type derived struct {
 	dimension int
 	of        types.Type
-	// compute takes a row of just that dimension. It is nil for the dimension itself.
+	// compute takes a row of just that dimension. It is nil for the dimension itself, unless that is a condition.
 	compute plan.Evaluator
 }
 
@@ -38,8 +39,8 @@ func (r rollUp) run(input cells) (cells, error) {
 	for i := range s.selected {
 		s.selected[i] = uint32(i)
 	}
-	for _, filter := range r.filters {
-		if err := s.filter(input.dimensions[filter.dimension], filter.compute); err != nil {
+	for i, d := range input.dimensions {
+		if err := s.filter(d, slices.DeleteFunc(slices.Clone(r.filters), func(f derived) bool { return f.dimension != i })); err != nil {
 			return cells{}, err
 		}
 	}
@@ -51,7 +52,7 @@ func (r rollUp) run(input cells) (cells, error) {
 	for i, group := range r.groups {
 		var err error
 		from := input.dimensions[group.dimension]
-		if result.dimensions[i].values, recoded[i], err = recode(from.values, group); err != nil {
+		if result.dimensions[i].values, recoded[i], err = s.recode(from, group); err != nil {
 			return cells{}, err
 		}
 		count = s.split(count, from.codes, recoded[i], len(result.dimensions[i].values))
@@ -70,40 +71,58 @@ func (r rollUp) run(input cells) (cells, error) {
 	return result, nil
 }
 
-func (s *scratch) filter(d dimension, holds plan.Evaluator) error {
-	passes := make([]uint8, len(d.values))
-	for code := range d.values {
-		value, err := d.values[code], error(nil)
-		if holds != nil {
-			if value, err = holds(d.values[code : code+1]); err != nil {
+// filter keeps the cells whose value of a dimension meets all conditions.
+func (s *scratch) filter(d dimension, conditions []derived) error {
+	if len(conditions) == 0 {
+		return nil
+	}
+	passes := s.inUse(d)
+	for _, condition := range conditions {
+		for code, passing := range passes {
+			if passing == 0 {
+				continue
+			}
+			if holds, err := condition.compute(d.values[code : code+1]); err != nil {
 				return err
+			} else if !holds.True() {
+				passes[code] = 0
 			}
 		}
-		if value.True() {
-			passes[code] = 1
-		}
 	}
-	kept := 0
-	for _, cell := range s.selected {
-		s.selected[kept] = cell
-		kept += int(passes[d.codes[cell]])
+	selected, codes, kept := s.selected, d.codes, 0
+	for _, cell := range selected {
+		selected[kept] = cell
+		kept += int(passes[codes[cell]])
 	}
-	s.selected = s.selected[:kept]
+	s.selected = selected[:kept]
 	return nil
 }
 
-// recode returns the distinct values of a group expression, and which of them each value of its dimension gives.
-func recode(values []types.Value, group derived) (distinct []types.Value, codes []uint32, err error) {
-	codes = make([]uint32, len(values))
-	if group.compute == nil {
-		for i := range codes {
-			codes[i] = uint32(i)
-		}
-		return values, codes, nil
+// inUse has a 1 for at least each value that a selected cell has. Finding out pays only once few cells are left.
+func (s *scratch) inUse(d dimension) []uint8 {
+	if len(s.selected) > 2*len(d.values) {
+		return bytes.Repeat([]uint8{1}, len(d.values))
 	}
+	used := make([]uint8, len(d.values))
+	for _, cell := range s.selected {
+		used[d.codes[cell]] = 1
+	}
+	return used
+}
+
+// recode returns the distinct values of a group expression, and which of them each value of its dimension gives.
+func (s *scratch) recode(d dimension, group derived) (distinct []types.Value, codes []uint32, err error) {
+	codes = make([]uint32, len(d.values))
 	known := map[types.Value]uint32{}
-	for i := range values {
-		value, err := group.compute(values[i : i+1])
+	for i, used := range s.inUse(d) {
+		if used == 0 {
+			continue
+		}
+		if group.compute == nil {
+			codes[i], distinct = uint32(len(distinct)), append(distinct, d.values[i])
+			continue
+		}
+		value, err := group.compute(d.values[i : i+1])
 		if err != nil {
 			return nil, nil, err
 		}
@@ -121,8 +140,9 @@ func recode(values []types.Value, group derived) (distinct []types.Value, codes 
 // split divides count groups by one more value, of which there are so many, and returns the new count.
 func (s *scratch) split(count int, codes, recoded []uint32, values int) int {
 	if count*values <= 4*len(s.selected)+256 {
+		groups := s.groups[:len(s.selected)]
 		for i, cell := range s.selected {
-			s.groups[i] = s.groups[i]*uint32(values) + recoded[codes[cell]]
+			groups[i] = groups[i]*uint32(values) + recoded[codes[cell]]
 		}
 		return count * values
 	}
@@ -143,22 +163,19 @@ func (s *scratch) split(count int, codes, recoded []uint32, values int) int {
 // sum adds each selected cell's value to its group's total, and returns false on overflow.
 func (s *scratch) sum(values, totals []types.Int128) bool {
 	groups := s.groups[:len(s.selected)]
+	var overflow int64
 	for i, cell := range s.selected {
-		total := &totals[groups[i]]
-		sum, ok := total.Add(values[cell])
-		if !ok {
-			return false
-		}
-		*total = sum
+		overflow |= totals[groups[i]].Accumulate(&values[cell])
 	}
-	return true
+	return overflow >= 0
 }
 
 // dropEmpty closes up the groups whose sums are all zero, and returns a cell of each that is left.
 func (s *scratch) dropEmpty(sums [][]types.Int128) []uint32 {
 	examples := make([]uint32, len(sums[0]))
+	groups := s.groups[:len(s.selected)]
 	for i, cell := range s.selected {
-		examples[s.groups[i]] = cell
+		examples[groups[i]] = cell
 	}
 	kept := 0
 	for group := range examples {

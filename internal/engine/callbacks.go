@@ -191,16 +191,13 @@ func (c *call) apply(chunk duckdb.DataChunk, rows int, output duckdb.Vector) (er
 			return fault.New(fault.Internal, "argument %d of a function is not the %s that was planned", i+1, t)
 		}
 	}
-	row := make(types.Row, len(args))
-	for i := range rows {
-		for column := range args {
-			args[column].read(i, &row[column])
-		}
+	i := 0
+	return (&Chunk{rows: rows, vectors: args}).Each(func(row types.Row) error {
 		value, err := c.compute(row)
-		if err != nil {
-			return err
+		if err == nil {
+			result.write(i, &value)
+			i++
 		}
-		result.write(i, &value)
-	}
-	return nil
+		return err
+	})
 }

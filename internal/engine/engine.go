@@ -34,7 +34,8 @@ type Options struct {
 // memory; files are attached to it.
 type Engine struct {
 	database duckdb.Database
-	idle     chan duckdb.Connection
+	idle     chan pooled
+	threads  int
 }
 
 // Open starts an engine.
@@ -56,7 +57,7 @@ func Open(options Options) (*Engine, error) {
 			return nil, fmt.Errorf("configure the executor: %s cannot be %q", name, value)
 		}
 	}
-	e := &Engine{idle: make(chan duckdb.Connection, maxIdleConnections)}
+	e := &Engine{idle: make(chan pooled, maxIdleConnections), threads: options.Threads}
 	var message string
 	if duckdb.OpenExt(":memory:", &e.database, config, &message) == duckdb.StateError {
 		return nil, fmt.Errorf("start the executor: %s", message)
@@ -88,10 +89,13 @@ func (e *Engine) prepare(options Options) error {
 		SET GLOBAL enable_external_access = false`)
 }
 
+// Threads returns how many threads work on queries.
+func (e *Engine) Threads() int { return e.threads }
+
 // Close stops the engine. No statement may be running.
 func (e *Engine) Close() {
 	for len(e.idle) > 0 {
-		raw := <-e.idle
+		raw := (<-e.idle).raw
 		duckdb.Disconnect(&raw)
 	}
 	duckdb.Close(&e.database)
@@ -112,11 +116,17 @@ func Quote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 }
 
+// pooled is a connection with the one setting that differs between connections.
+type pooled struct {
+	raw        duckdb.Connection
+	aheadBytes int64
+}
+
 // connection is a borrowed connection whose statements end when its context does.
 type connection struct {
 	engine *Engine
-	raw    duckdb.Connection
-	ctx    context.Context
+	pooled
+	ctx context.Context
 	// unwatch returns once nothing can interrupt the connection any more.
 	unwatch func()
 }
@@ -127,7 +137,7 @@ func (e *Engine) connect(ctx context.Context) (*connection, error) {
 	}
 	c := &connection{engine: e, ctx: ctx}
 	select {
-	case c.raw = <-e.idle:
+	case c.pooled = <-e.idle:
 	default:
 		var raw duckdb.Connection
 		if duckdb.Connect(e.database, &raw) == duckdb.StateError {
@@ -167,7 +177,7 @@ func (c *connection) release() {
 	c.unwatch()
 	if c.ctx.Err() == nil {
 		select {
-		case c.engine.idle <- c.raw:
+		case c.engine.idle <- c.pooled:
 			return
 		default:
 		}

@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"runtime/cgo"
+	"slices"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/rowid"
@@ -13,6 +14,25 @@ import (
 // value, which is valid until Release. The zero value is ready to use.
 type Inputs struct {
 	handles []cgo.Handle
+	sets    map[rowid.Identity]cgo.Handle
+
+	// Optimistic lets SQL rest on assumptions, which Query checks once it has fixed its view.
+	Optimistic  bool
+	assumptions []func() bool
+}
+
+// Assume reports whether SQL may take for granted something that is true now and,
+// once false, stays false.
+func (in *Inputs) Assume(holds func() bool) bool {
+	if !in.Optimistic || !holds() {
+		return false
+	}
+	in.assumptions = append(in.assumptions, holds)
+	return true
+}
+
+func (in *Inputs) held() bool {
+	return in == nil || !slices.ContainsFunc(in.assumptions, func(holds func() bool) bool { return !holds() })
 }
 
 func (in *Inputs) lend(value any) cgo.Handle {
@@ -26,7 +46,7 @@ func (in *Inputs) Release() {
 	for _, handle := range in.handles {
 		handle.Delete()
 	}
-	in.handles = nil
+	*in = Inputs{}
 }
 
 type relation struct {
@@ -43,7 +63,14 @@ func (in *Inputs) Relation(schema []types.Type, rows int, read func(i int, dst t
 
 // Member returns a test of whether a BIGINT expression is in a set.
 func (in *Inputs) Member(set rowid.Set, id string) string {
-	return fmt.Sprintf("%s(%d, %s)", memberFunction, in.lend(&set), id)
+	// One set gets one spelling, so that the planner can see that two scans are the same.
+	if in.sets[set.Identity()] == 0 {
+		if in.sets == nil {
+			in.sets = map[rowid.Identity]cgo.Handle{}
+		}
+		in.sets[set.Identity()] = in.lend(&set)
+	}
+	return fmt.Sprintf("%s(%d, %s)", memberFunction, in.sets[set.Identity()], id)
 }
 
 // Numberer hands out consecutive row ids for new rows and returns the first.

@@ -1,13 +1,18 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/types"
 )
+
+const defaultAheadBytes = 1 << 20
 
 // Stream is a running query. It computes only a little ahead of its reader.
 type Stream struct {
@@ -18,14 +23,28 @@ type Stream struct {
 	finished   bool
 }
 
-// Query starts a query whose columns have the physical types of schema.
-func (e *Engine) Query(ctx context.Context, sql string, schema []types.Type) (*Stream, error) {
+// ErrAssumption means that a query was not run because an assumption of its inputs no longer held.
+var ErrAssumption = errors.New("the data changed while the query was planned")
+
+// Query is a SELECT.
+type Query struct {
+	SQL string
+	// Schema has the types whose physical forms the columns have.
+	Schema []types.Type
+	// Inputs is needed only if it is optimistic.
+	Inputs *Inputs
+	// AheadBytes, if set, is how much to compute ahead of the reader.
+	AheadBytes int64
+}
+
+// Start starts a query.
+func (e *Engine) Start(ctx context.Context, query Query) (*Stream, error) {
 	c, err := e.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{connection: c, statement: new(duckdb.PreparedStatement), result: new(duckdb.Result), schema: schema}
-	if err := s.start(sql); err != nil {
+	s := &Stream{connection: c, statement: new(duckdb.PreparedStatement), result: new(duckdb.Result), schema: query.Schema}
+	if err := s.start(query); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -34,13 +53,23 @@ func (e *Engine) Query(ctx context.Context, sql string, schema []types.Type) (*S
 
 // start plans and runs the query in one transaction. The planner drops filters
 // that the statistics make redundant, which is right only for the rows it saw.
-func (s *Stream) start(sql string) error {
-	c := s.connection
+func (s *Stream) start(query Query) error {
+	c, sql, aheadBytes := s.connection, query.SQL, cmp.Or(query.AheadBytes, defaultAheadBytes)
+	if c.aheadBytes != aheadBytes {
+		if err := c.exec(fmt.Sprintf("SET streaming_buffer_size = '%dB'", aheadBytes)); err != nil {
+			return err
+		}
+		c.aheadBytes = aheadBytes
+	}
 	if err := c.exec("BEGIN"); err != nil {
 		return err
 	}
 	if duckdb.Prepare(c.raw, sql, s.statement) == duckdb.StateError {
 		return c.failure(duckdb.PrepareError(*s.statement))
+	}
+	// Planning has looked up each table, and so fixed the transaction's view of its file.
+	if !query.Inputs.held() {
+		return ErrAssumption
 	}
 	if duckdb.ExecutePreparedStreaming(*s.statement, s.result) == duckdb.StateError {
 		return c.failure(duckdb.ResultError(s.result))
@@ -110,7 +139,7 @@ func (s *Stream) Close() {
 // Each runs a query and passes each row to visit. The row and its strings are
 // valid only during the call.
 func (e *Engine) Each(ctx context.Context, sql string, schema []types.Type, visit func(types.Row) error) error {
-	stream, err := e.Query(ctx, sql, schema)
+	stream, err := e.Start(ctx, Query{SQL: sql, Schema: schema})
 	if err != nil {
 		return err
 	}
@@ -138,20 +167,27 @@ type Chunk struct {
 // Len returns the number of rows.
 func (c *Chunk) Len() int { return c.rows }
 
-// Read decodes row i into dst. Its strings are valid until the chunk is closed.
-func (c *Chunk) Read(i int, dst types.Row) {
+// Read decodes rows, from the given one on, into dst, which is new or holds other
+// rows of the result. Their strings are valid until the chunk is closed.
+func (c *Chunk) Read(first int, dst []types.Row) {
 	for column := range c.vectors {
-		c.vectors[column].read(i, &dst[column])
+		c.vectors[column].read(first, dst, column)
 	}
 }
 
-// Each passes each row to visit, in one buffer.
+// blockRows is how many rows Each decodes at once: enough to go column by column, and few enough to stay in cache.
+const blockRows = 32
+
+// Each passes each row to visit, for the time of the call.
 func (c *Chunk) Each(visit func(types.Row) error) error {
-	row := make(types.Row, len(c.vectors))
-	for i := range c.rows {
-		c.Read(i, row)
-		if err := visit(row); err != nil {
-			return err
+	block := types.NewRows(min(c.rows, blockRows), len(c.vectors))
+	for first := 0; first < c.rows; first += blockRows {
+		block = block[:min(c.rows-first, blockRows)]
+		c.Read(first, block)
+		for _, row := range block {
+			if err := visit(row); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"unsafe"
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
@@ -89,6 +90,13 @@ type text struct {
 
 const inlineBytes = 12
 
+func (t *text) String() string {
+	if t.length > inlineBytes {
+		return unsafe.String(*(**byte)(unsafe.Pointer(&t.pointer)), t.length)
+	}
+	return unsafe.String(&t.prefix[0], t.length)
+}
+
 // vector is one flat column of a chunk, in DuckDB's memory.
 type vector struct {
 	raw      duckdb.Vector
@@ -109,10 +117,10 @@ func openVectors(chunk duckdb.DataChunk, first int, schema []types.Type) []vecto
 	return vectors
 }
 
-func element[T any](data unsafe.Pointer, i int) *T {
-	var zero T
-	return (*T)(unsafe.Add(data, uintptr(i)*unsafe.Sizeof(zero)))
-}
+// elements views a vector's memory, of which only the rows in use may be touched.
+func elements[T any](data unsafe.Pointer) *[vectorRows]T { return (*[vectorRows]T)(data) }
+
+func element[T any](data unsafe.Pointer, i int) *T { return &elements[T](data)[i] }
 
 func (v *vector) isNull(i int) bool {
 	return v.validity != nil && *element[uint64](v.validity, i/64)>>(i%64)&1 == 0
@@ -129,34 +137,50 @@ func (v *vector) size(rows int) int64 {
 	return bytes
 }
 
-// read sets dst to the value in row i. A string still points into the vector.
-func (v *vector) read(i int, dst *types.Value) {
-	if v.isNull(i) {
-		*dst = types.Value{}
-		return
-	}
+// read sets one column of rows from the vector's values, starting at first. That
+// column is zero or holds values of the same type. Strings still point into the vector.
+func (v *vector) read(first int, rows []types.Row, column int) {
 	switch v.layout {
 	case layoutInt8:
-		*dst = types.NewInt(int64(*element[int8](v.data, i)))
+		readIntegers(elements[int8](v.data)[first:], rows, column)
 	case layoutInt16:
-		*dst = types.NewInt(int64(*element[int16](v.data, i)))
+		readIntegers(elements[int16](v.data)[first:], rows, column)
 	case layoutInt32:
-		*dst = types.NewInt(int64(*element[int32](v.data, i)))
+		readIntegers(elements[int32](v.data)[first:], rows, column)
 	case layoutInt64:
-		*dst = types.NewInt(*element[int64](v.data, i))
+		readIntegers(elements[int64](v.data)[first:], rows, column)
 	case layoutInt128:
-		*dst = types.NewInt128(*element[types.Int128](v.data, i))
-	case layoutFloat32:
-		*dst = types.NewFloat(float64(*element[float32](v.data, i)))
-	case layoutFloat64:
-		*dst = types.NewFloat(*element[float64](v.data, i))
-	case layoutString:
-		s := element[text](v.data, i)
-		start := &s.prefix[0]
-		if s.length > inlineBytes {
-			start = *(**byte)(unsafe.Pointer(&s.pointer))
+		for i, row := range rows {
+			row[column].Num, row[column].Valid = elements[types.Int128](v.data)[first+i], true
 		}
-		*dst = types.NewString(unsafe.String(start, s.length))
+	case layoutFloat32:
+		for i, row := range rows {
+			row[column].Num.Lo, row[column].Valid = math.Float64bits(float64(elements[float32](v.data)[first+i])), true
+		}
+	case layoutFloat64:
+		for i, row := range rows {
+			row[column].Num.Lo, row[column].Valid = elements[uint64](v.data)[first+i], true
+		}
+	case layoutString:
+		for i, row := range rows {
+			// What a NULL's place holds is not a string.
+			if !v.isNull(first + i) {
+				row[column].Str, row[column].Valid = elements[text](v.data)[first+i].String(), true
+			}
+		}
+	}
+	for i := 0; i < len(rows) && v.validity != nil; i++ {
+		if v.isNull(first + i) {
+			rows[i][column] = types.Value{}
+		}
+	}
+}
+
+// readIntegers stores field by field, which is much faster than copying a Value.
+func readIntegers[T int8 | int16 | int32 | int64](source []T, rows []types.Row, column int) {
+	for i, n := range source[:len(rows)] {
+		dst := &rows[i][column]
+		dst.Num.Lo, dst.Num.Hi, dst.Valid = uint64(n), int64(n)>>63, true
 	}
 }
 

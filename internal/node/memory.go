@@ -39,7 +39,7 @@ func NewBudget(limit int64) Budget {
 		HeapBytes:   shared / 4,
 		CubeBytes:   shared / 64,
 		Store: txn.Limits{
-			CacheBytes:      min(shared/10, 2<<30),
+			CacheBytes:      min(shared/10, 512<<20),
 			RecordBytes:     min(shared/64, 64<<20),
 			BacklogBytes:    min(shared/64, 64<<20),
 			CheckpointBytes: min(shared/16, 128<<20),

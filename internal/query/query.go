@@ -3,6 +3,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/freshetdb/freshet/internal/engine"
@@ -103,10 +104,18 @@ func (r Runner) narrowed(root plan.Node) plan.Node {
 }
 
 func (r Runner) execute(ctx context.Context, root plan.Node) (Rows, error) {
-	s := &streamed{width: len(root.Columns())}
+	rows, err := r.start(ctx, root, true)
+	if errors.Is(err, engine.ErrAssumption) {
+		return r.start(ctx, root, false)
+	}
+	return rows, err
+}
+
+func (r Runner) start(ctx context.Context, root plan.Node, optimistic bool) (Rows, error) {
+	s := &streamed{width: len(root.Columns()), inputs: engine.Inputs{Optimistic: optimistic}}
 	sql, err := r.SQL(ctx, &s.inputs, root)
 	if err == nil {
-		s.stream, err = r.Engine.Query(ctx, sql, plan.Types(root.Columns()))
+		s.stream, err = r.Engine.Start(ctx, engine.Query{SQL: sql, Schema: plan.Types(root.Columns()), Inputs: &s.inputs})
 	}
 	if err == nil {
 		s.chunk, err = s.stream.Next()
@@ -152,10 +161,8 @@ func (s *streamed) Next() (_ []types.Row, err error) {
 	if len(s.batch) < count {
 		s.batch = types.NewRows(count, s.width)
 	}
-	for _, row := range s.batch[:count] {
-		s.chunk.Read(s.read, row)
-		s.read++
-	}
+	s.chunk.Read(s.read, s.batch[:count])
+	s.read += count
 	return s.batch[:count], nil
 }
 

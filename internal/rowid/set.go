@@ -40,6 +40,17 @@ type Set struct {
 // Len returns the number of ids.
 func (s Set) Len() int64 { return s.count }
 
+// Identity is the same for copies of one set, and differs between sets that differ.
+type Identity struct{ root **branch }
+
+// Identity returns the set's identity.
+func (s Set) Identity() Identity {
+	if len(s.branches) == 0 {
+		return Identity{}
+	}
+	return Identity{&s.branches[0]}
+}
+
 func (s Set) branch(index int) *branch {
 	if index < len(s.branches) && s.branches[index] != nil {
 		return s.branches[index]

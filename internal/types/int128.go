@@ -33,9 +33,17 @@ func (a Int128) Cmp(b Int128) int {
 
 // Add returns a+b, and false if that overflows.
 func (a Int128) Add(b Int128) (Int128, bool) {
+	overflow := a.Accumulate(&b)
+	return a, overflow >= 0
+}
+
+// Accumulate adds b to a, without a branch. The result is negative if that overflows.
+func (a *Int128) Accumulate(b *Int128) int64 {
 	lo, carry := bits.Add64(a.Lo, b.Lo, 0)
-	hi := a.Hi + b.Hi + int64(carry)
-	return Int128{Lo: lo, Hi: hi}, (a.Hi^hi)&(b.Hi^hi) >= 0
+	hi, _ := bits.Add64(uint64(a.Hi), uint64(b.Hi), carry)
+	overflow := (a.Hi ^ int64(hi)) & (b.Hi ^ int64(hi))
+	a.Lo, a.Hi = lo, int64(hi)
+	return overflow
 }
 
 // Neg returns -a. The smallest value is its own negation.

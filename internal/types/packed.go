@@ -25,19 +25,19 @@ func AppendPacked(dst []byte, schema []Type, row Row) []byte {
 	for range (len(schema) + 7) / 8 {
 		dst = append(dst, 0)
 	}
-	for i, t := range schema {
-		switch v := &row[i]; {
+	for i := range schema {
+		switch t, v := &schema[i], &row[i]; {
 		case !v.Valid:
 			dst[nulls+i/8] |= 1 << (i % 8)
 		case t.IsString():
-			dst = append(binary.AppendUvarint(dst, uint64(len(v.Str))), v.Str...)
+			dst = append(appendNumber(dst, uint64(len(v.Str))), v.Str...)
 		case t.IsFloat():
-			// Round numbers end in zero bytes, which a varint drops once they lead.
-			dst = binary.AppendUvarint(dst, bits.ReverseBytes64(v.Num.Lo))
+			// Round numbers end in zero bytes, which take no room once they lead.
+			dst = appendNumber(dst, bits.ReverseBytes64(v.Num.Lo))
 		case t.Wide():
-			dst = binary.AppendVarint(binary.AppendVarint(dst, v.Int()), v.Num.Hi^v.Int()>>63)
+			dst = appendNumber(appendNumber(dst, zigzag(v.Int())), zigzag(v.Num.Hi^v.Int()>>63))
 		default:
-			dst = binary.AppendVarint(dst, v.Int())
+			dst = appendNumber(dst, zigzag(int64(v.Num.Lo)))
 		}
 	}
 	return dst
@@ -52,7 +52,7 @@ func (p Packed) Unpack(schema []Type, dst Row) {
 			continue
 		}
 		var n uint64
-		n, at = p.uvarint(at)
+		n, at = p.number(at)
 		switch {
 		case t.IsString():
 			dst[i] = NewString(string(p[at : at+int(n)]))
@@ -62,23 +62,37 @@ func (p Packed) Unpack(schema []Type, dst Row) {
 		default:
 			dst[i] = NewInt(unzigzag(n))
 			if t.Wide() {
-				n, at = p.uvarint(at)
+				n, at = p.number(at)
 				dst[i].Num.Hi ^= unzigzag(n)
 			}
 		}
 	}
 }
 
-func (p Packed) uvarint(at int) (n uint64, next int) {
-	for shift := 0; ; shift += 7 {
-		b := p[at]
-		at++
-		n |= uint64(b&0x7f) << shift
-		if b < 0x80 {
-			return n, at
-		}
+// appendNumber takes a byte for each seven bits, as a varint does, but gives the
+// length first, as trailing zero bits. No branch then depends on the length.
+func appendNumber(dst []byte, n uint64) []byte {
+	size := (bits.Len64(n|1) + 6) / 7
+	if size > 8 {
+		dst, size = append(dst, 0), 8
+	} else {
+		n = (n<<1 | 1) << (size - 1)
 	}
+	return binary.LittleEndian.AppendUint64(dst, n)[:len(dst)+size]
 }
+
+func (p Packed) number(at int) (n uint64, next int) {
+	size := bits.TrailingZeros8(p[at]) + 1
+	shift := size
+	if size > 8 {
+		at, size, shift = at+1, 8, 0
+	}
+	var word [8]byte
+	copy(word[:], p[at:at+size])
+	return binary.LittleEndian.Uint64(word[:]) >> shift, at + size
+}
+
+func zigzag(n int64) uint64 { return uint64(n<<1 ^ n>>63) }
 
 func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
 

@@ -27,11 +27,25 @@ func newComparison(symbol string, holds func(order int) bool) comparison {
 		SQL:  infix(symbol),
 		Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
 			t := call.Args[0].Type()
+			if bound, ok := call.Args[1].(*plan.Literal); ok && bound.Value.Valid && !t.IsString() && !t.IsFloat() {
+				return compareWithBound(args[0], bound.Value.Num, [3]bool{holds(-1), holds(0), holds(1)})
+			}
 			return binary(func(_ *plan.Call, a, b types.Value) (types.Value, error) {
 				return types.NewBool(holds(types.Compare(t, a, b))), nil
 			})(call, args)
 		},
 	}}
+}
+
+// compareWithBound is the comparison that a dashboard runs on each date of a cube.
+func compareWithBound(operand plan.Evaluator, bound types.Int128, holds [3]bool) plan.Evaluator {
+	return func(row types.Row) (types.Value, error) {
+		v, err := operand(row)
+		if v.Valid && holds[v.Num.Cmp(bound)+1] {
+			return types.Value{Num: types.Int128{Lo: 1}, Valid: true}, err
+		}
+		return types.Value{Valid: v.Valid}, err
+	}
 }
 
 func (c comparison) of(a, b plan.Expr) plan.Expr {

@@ -51,7 +51,7 @@ var scalars = map[string]entry{
 
 	"and":          {2, many, logical(and)},
 	"or":           {2, many, logical(or)},
-	"not":          {1, 1, logical(not)},
+	"not":          {1, 1, resolveNot},
 	"xor":          {2, 2, logical(notEqual.function)},
 	"case":         {3, many, resolveCase},
 	"case operand": {4, many, resolveCaseOperand},

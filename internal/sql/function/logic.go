@@ -51,6 +51,13 @@ func logical(function *plan.Function) resolver {
 	}
 }
 
+func resolveNot(args []plan.Expr) (plan.Expr, error) {
+	if call, ok := args[0].(*plan.Call); ok && call.Function == like {
+		return build(notLike, boolean, call.Args...), nil
+	}
+	return build(not, boolean, Condition(args[0])), nil
+}
+
 // Condition converts an expression to a truth value.
 func Condition(e plan.Expr) plan.Expr { return Cast(e, boolean) }
 

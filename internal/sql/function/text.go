@@ -11,31 +11,36 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-var like = &plan.Function{
-	Name: "like",
-	SQL: func(call *plan.Call, args []string, inGo func() string) string {
-		switch pattern, constant := call.Args[1].(*plan.Literal); {
-		case !constant:
-			return template(`(%s LIKE %s ESCAPE '\')`)(call, args, inGo)
-		case strings.Contains(pattern.Value.Str, `\`):
-			return inGo()
-		}
-		// With an ESCAPE clause the executor would not turn the pattern into a prefix or substring test.
-		return infix("LIKE")(call, args, inGo)
-	},
-	Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
-		pattern, constant := call.Args[1].(*plan.Literal)
-		if !constant {
-			return nil
-		}
-		matcher, err := regexp.Compile(likeExpression(pattern.Value.Str))
-		return binary(func(_ *plan.Call, text, _ types.Value) (types.Value, error) {
-			if err != nil {
-				return text, fault.New(fault.Limit, "the LIKE pattern is too long")
+var like, notLike = newLike("LIKE", true), newLike("NOT LIKE", false)
+
+// newLike defines LIKE or NOT LIKE. The executor is much slower at NOT (a LIKE b).
+func newLike(operator string, wanted bool) *plan.Function {
+	return &plan.Function{
+		Name: strings.ToLower(operator),
+		SQL: func(call *plan.Call, args []string, inGo func() string) string {
+			switch pattern, constant := call.Args[1].(*plan.Literal); {
+			case !constant:
+				return template("(%s "+operator+` %s ESCAPE '\')`)(call, args, inGo)
+			case strings.Contains(pattern.Value.Str, `\`):
+				return inGo()
 			}
-			return types.NewBool(matcher.MatchString(text.Str)), nil
-		})(call, args)
-	},
+			// With an ESCAPE clause the executor would not turn the pattern into a prefix or substring test.
+			return infix(operator)(call, args, inGo)
+		},
+		Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+			pattern, constant := call.Args[1].(*plan.Literal)
+			if !constant {
+				return nil
+			}
+			matcher, err := regexp.Compile(likeExpression(pattern.Value.Str))
+			return binary(func(_ *plan.Call, text, _ types.Value) (types.Value, error) {
+				if err != nil {
+					return text, fault.New(fault.Limit, "the LIKE pattern is too long")
+				}
+				return types.NewBool(matcher.MatchString(text.Str) == wanted), nil
+			})(call, args)
+		},
+	}
 }
 
 var likeParts = regexp.MustCompile(`(?s)\\.|.`)

@@ -44,6 +44,8 @@ type Segment struct {
 	dirty    bool
 	applied  uint64
 	marker   atomic.Uint64
+	// reached is the last commit whose rows the table has or is being given.
+	reached atomic.Uint64
 
 	mutex   sync.Mutex
 	waiting []commitlog.Image
@@ -79,6 +81,7 @@ func (s *Segment) open() error {
 	return s.store.engine.Each(context.Background(), sql, []types.Type{bigint, bigint}, func(row types.Row) error {
 		s.applied = uint64(row[0].Int())
 		s.marker.Store(s.applied)
+		s.reached.Store(s.applied)
 		return Format.Check(uint32(row[1].Int()))
 	})
 }
@@ -155,6 +158,7 @@ func (s *Segment) catchUp(commit uint64) error {
 	s.mutex.Lock()
 	images, last := s.waiting, s.lastWaiting
 	s.mutex.Unlock()
+	s.reached.Store(last)
 	var inputs engine.Inputs
 	defer inputs.Release()
 	if err := s.insert(context.Background(), "FROM "+Relation(&inputs, s.schema, images)); err != nil {
@@ -221,6 +225,9 @@ func (s *Segment) Checkpoint(commit uint64) error {
 	s.marker.Store(s.applied)
 	return nil
 }
+
+// Within reports whether the segment's table has no rows of commits after the given one.
+func (s *Segment) Within(commit uint64) bool { return s.reached.Load() <= commit }
 
 // Marker returns the last commit whose rows are durable in the segment.
 func (s *Segment) Marker() uint64 { return s.marker.Load() }

@@ -140,7 +140,7 @@ func (w *Writer) stagedRows(inputs *engine.Inputs) string {
 	if w.added.Len() == w.stage.stored {
 		return w.stage.segment.Table()
 	}
-	return w.stage.segment.Table() + " WHERE " + inputs.Member(w.added, columns.IDColumn)
+	return w.stage.segment.Table() + where(inputs, w.added)
 }
 
 // settle stages every operation, and then leaves one row for each key.

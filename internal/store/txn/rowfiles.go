@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -17,6 +16,9 @@ import (
 	"github.com/freshetdb/freshet/internal/store/rows"
 	"github.com/freshetdb/freshet/internal/types"
 )
+
+// maxRunBytes keeps the row store's files small enough to be compacted one at a time.
+const maxRunBytes = 16 << 20
 
 // errUnsorted ends a pass over rows that were hoped to be in key order.
 var errUnsorted = errors.New("the rows are not in key order")
@@ -56,8 +58,8 @@ func (w *Writer) writeTombstones(ctx context.Context) error {
 	return err
 }
 
-// keyPass turns a query's rows into files for the row store. One goroutine cuts
-// the result into runs, and the others each encode a run into a file.
+// keyPass turns a query's rows into files for the row store. Its workers
+// take turns to cut a run off the result, and each encodes its run into a file.
 type keyPass struct {
 	writer *Writer
 	// tombstones is set if the query gives, after each id, only the key columns.
@@ -99,67 +101,76 @@ func (p *keyPass) schema() []types.Type {
 }
 
 func (p *keyPass) attempt(ctx context.Context, query string) error {
-	workers, failed := errgroup.WithContext(ctx)
-	workers.SetLimit(runtime.NumCPU())
-	err := p.cut(failed, query, workers)
-	if failure := workers.Wait(); failure != nil {
-		err = failure
-	}
+	workers, ctx := errgroup.WithContext(ctx)
+	store := p.writer.store
+	count := store.Engine.Threads()
+	runBytes := min(store.Limits.RecordBytes/int64(count), maxRunBytes)
+	// The executor must be well ahead, since a reader that waits for it spins.
+	stream, err := store.Engine.Start(ctx, engine.Query{SQL: query, Schema: p.schema(), AheadBytes: 3 * runBytes})
 	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	runs := &runs{stream: stream, pass: p, bytes: runBytes}
+	for range count {
+		workers.Go(func() error {
+			for {
+				run, previous, err := runs.next()
+				if len(run) == 0 {
+					return err
+				}
+				err = p.encode(run, previous)
+				if engine.CloseAll(run); err != nil {
+					return err
+				}
+			}
+		})
+	}
+	if err = workers.Wait(); err != nil {
 		p.writer.removeFiles(retired{staged: p.files})
 		p.files, p.superseded = nil, rowid.Builder{}
 	}
 	return err
 }
 
-func (p *keyPass) cut(ctx context.Context, query string, workers *errgroup.Group) error {
-	store := p.writer.store
-	stream, err := store.Engine.Query(ctx, query, p.schema())
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	runBytes := 2 * store.Limits.RecordBytes / int64(runtime.NumCPU()+1)
-	reader := p.newReader()
-	var lastKey []byte
-	for {
-		run, err := stream.Take(runBytes)
-		if len(run) == 0 {
-			return err
-		}
-		previous, last := lastKey, run[len(run)-1]
-		lastKey = reader.read(last, last.Len()-1, nil)
-		workers.Go(func() error {
-			defer engine.CloseAll(run)
-			return p.encode(run, previous)
-		})
-	}
+// runs cuts a result into runs of about so many bytes.
+type runs struct {
+	mutex   sync.Mutex
+	stream  *engine.Stream
+	pass    *keyPass
+	bytes   int64
+	lastKey []byte
+	failure error
 }
 
-// rowReader reads a row of the pass: its id, its values, and its key.
-type rowReader struct {
-	pass *keyPass
-	// result is a row of the query, and row the same values as the table orders them.
-	result, row types.Row
-}
-
-func (p *keyPass) newReader() *rowReader {
-	r := &rowReader{pass: p, result: make(types.Row, len(p.schema()))}
-	if r.row = r.result[1:]; p.tombstones {
-		r.row = make(types.Row, len(p.writer.table.types))
+// next returns a run and the key before its first; no run at the end.
+func (r *runs) next() (run []*engine.Chunk, previous []byte, err error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.failure == nil {
+		run, r.failure = r.stream.Take(r.bytes)
 	}
-	return r
+	if len(run) > 0 {
+		chunk, last := run[len(run)-1], types.NewRows(1, len(r.pass.schema()))
+		chunk.Read(chunk.Len()-1, last)
+		previous, r.lastKey = r.lastKey, r.pass.keyer()(nil, last[0])
+	}
+	return run, previous, r.failure
 }
 
-func (r *rowReader) read(chunk *engine.Chunk, i int, key []byte) []byte {
-	chunk.Read(i, r.result)
-	schema := r.pass.writer.table.Schema
-	if r.pass.tombstones {
+// keyer returns a function that appends the key of a row of the query.
+func (p *keyPass) keyer() func(dst []byte, result types.Row) []byte {
+	schema := p.writer.table.Schema
+	if !p.tombstones {
+		return func(dst []byte, result types.Row) []byte { return rows.AppendKey(dst, schema, result[1:]) }
+	}
+	row := make(types.Row, len(schema.Columns))
+	return func(dst []byte, result types.Row) []byte {
 		for i, ordinal := range schema.Key {
-			r.row[ordinal] = r.result[1+i]
+			row[ordinal] = result[1+i]
 		}
+		return rows.AppendKey(dst, schema, row)
 	}
-	return rows.AppendKey(key[:0], schema, r.row)
 }
 
 // encode writes one run, whose keys follow previous.
@@ -183,30 +194,28 @@ func (p *keyPass) encode(run []*engine.Chunk, previous []byte) (err error) {
 	}
 	defer func() { err = errors.Join(err, cursor.Close()) }()
 
-	reader := p.newReader()
-	stored := reader.row
-	if p.tombstones {
-		stored = nil
-	}
 	var key []byte
+	appendKey := p.keyer()
+	put := func(result types.Row) error {
+		id, row := result[0].Int(), result[1:]
+		if key = appendKey(key[:0], result); bytes.Compare(key, previous) <= 0 {
+			if !p.sorted {
+				return errUnsorted
+			}
+			superseded.Add(id)
+			return nil
+		}
+		if err := p.noteReplaced(cursor, key, &superseded); err != nil {
+			return err
+		}
+		if key, previous = previous, key; p.tombstones {
+			row = nil
+		}
+		return file.Put(previous, id, w.table.types, row)
+	}
 	for _, chunk := range run {
-		for i := range chunk.Len() {
-			key = reader.read(chunk, i, key)
-			id := reader.result[0].Int()
-			if bytes.Compare(key, previous) <= 0 {
-				if !p.sorted {
-					return errUnsorted
-				}
-				superseded.Add(id)
-				continue
-			}
-			if err := p.noteReplaced(cursor, key, &superseded); err != nil {
-				return err
-			}
-			if err := file.Put(key, id, w.table.types, stored); err != nil {
-				return err
-			}
-			key, previous = previous, key
+		if err := chunk.Each(put); err != nil {
+			return err
 		}
 	}
 	return nil

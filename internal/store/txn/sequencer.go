@@ -9,8 +9,15 @@ import (
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 )
 
-// groupBytes is the size at which a group takes no more records.
-const groupBytes = 1 << 20
+const (
+	// groupBytes is the size at which a group takes no more records.
+	groupBytes = 1 << 20
+	// Writers that each wait for their last commit fall into two crowds, which take
+	// turns to sync. While at least minCrowd are at work, a group waits up to linger
+	// for all of them, and so halves the syncs. A lone writer never waits.
+	minCrowd = 4
+	linger   = 500 * time.Microsecond
+)
 
 // request is a commit that waits for the sequencer.
 type request struct {
@@ -53,6 +60,10 @@ type group struct {
 	removed map[rowName]bool
 	// noted counts the requests that are in those maps. The last one of a group need not be.
 	noted int
+
+	// crowd is how many writers were at work during the last sync.
+	crowd int
+	timer *time.Timer
 }
 
 type rowName struct {
@@ -61,7 +72,8 @@ type rowName struct {
 }
 
 func (s *Store) sequence() {
-	g := &group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}}
+	g := &group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}, timer: time.NewTimer(linger)}
+	g.timer.Stop()
 	for {
 		select {
 		case <-s.stop:
@@ -75,6 +87,12 @@ func (s *Store) sequence() {
 
 // gather admits a request and those that wait behind it.
 func (s *Store) gather(g *group, r *request) {
+	awaited := 0
+	if g.crowd >= minCrowd {
+		awaited = g.crowd
+		g.timer.Reset(linger)
+		defer g.timer.Stop()
+	}
 	for {
 		alone := r.record.Alone()
 		if alone {
@@ -83,10 +101,14 @@ func (s *Store) gather(g *group, r *request) {
 		if err := s.admit(g, r); err != nil {
 			r.done <- err
 		}
-		if alone || len(g.buffer) >= groupBytes || len(s.requests) == 0 {
+		if awaited--; alone || len(g.buffer) >= groupBytes || len(s.requests) == 0 && awaited <= 0 {
 			return
 		}
-		r = <-s.requests
+		select {
+		case r = <-s.requests:
+		case <-g.timer.C:
+			return
+		}
 	}
 }
 
@@ -189,6 +211,7 @@ func (s *Store) commitGroup(g *group) {
 			err = s.fail(err)
 		}
 	}
+	g.crowd = len(g.requests) + len(s.requests)
 	for _, r := range g.requests {
 		r.done <- err
 	}
@@ -197,7 +220,7 @@ func (s *Store) commitGroup(g *group) {
 
 func (g *group) reset() {
 	if cap(g.buffer) > 2*groupBytes {
-		*g = group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}}
+		*g = group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}, timer: g.timer}
 	}
 	clear(g.written)
 	clear(g.removed)

@@ -118,17 +118,24 @@ func selection(ordinals []int) string {
 // given ids, which need not be visible any more. A snapshot must pin the table.
 func (t *Table) Scan(inputs *engine.Inputs, ordinals []int, ids rowid.Set) (string, error) {
 	first, end := ids.Bounds()
-	filter := fmt.Sprintf("%[1]s >= %[2]d AND %[1]s < %[3]d AND %[4]s", columns.IDColumn, first, end, inputs.Member(ids, columns.IDColumn))
+	filter := fmt.Sprintf("%[1]s AND %[2]s >= %[3]d AND %[2]s < %[4]d", where(inputs, ids), columns.IDColumn, first, end)
 	return t.scan(inputs, ordinals, filter, nil)
 }
 
-// visibleFilter selects the table's rows. Where nothing is hidden, a bound on
-// the id does that, and the executor's statistics make such a bound free.
+// visibleFilter selects the table's rows. Any
+// filter makes the planner guess that few rows pass, so it is left out where it can be.
 func (t *Table) visibleFilter(inputs *engine.Inputs) string {
-	if t.stored == t.Visible.Len() {
-		return fmt.Sprintf("%s < %d", columns.IDColumn, t.endID)
+	switch {
+	case t.stored != t.Visible.Len():
+		return where(inputs, t.Visible)
+	case inputs.Assume(func() bool { return t.segments[0].Within(t.Commit) }):
+		return ""
 	}
-	return inputs.Member(t.Visible, columns.IDColumn)
+	return fmt.Sprintf(" WHERE %s < %d", columns.IDColumn, t.endID)
+}
+
+func where(inputs *engine.Inputs, ids rowid.Set) string {
+	return " WHERE " + inputs.Member(ids, columns.IDColumn)
 }
 
 // scan selects from the table's segments through a filter, and from further sources as they are.
@@ -138,7 +145,7 @@ func (t *Table) scan(inputs *engine.Inputs, ordinals []int, filter string, sourc
 			if err := segment.CatchUp(t.Commit); err != nil {
 				return "", err
 			}
-			sources = append(sources, segment.Table()+" WHERE "+filter)
+			sources = append(sources, segment.Table()+filter)
 		}
 	}
 	if len(sources) == 0 {

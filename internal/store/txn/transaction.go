@@ -117,7 +117,7 @@ func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, id catalo
 		}
 		own = []string{columns.Relation(inputs, table.types, images)}
 	}
-	return table.scan(inputs, ordinals, inputs.Member(visible.Set(), columns.IDColumn), own)
+	return table.scan(inputs, ordinals, where(inputs, visible.Set()), own)
 }
 
 // Rollback ends the transaction and drops its writes.
