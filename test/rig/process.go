@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"github.com/go-sql-driver/mysql"
@@ -33,6 +34,7 @@ func Build(dir string) (string, error) {
 type Process struct {
 	SQLAddress, URL string
 	command         *exec.Cmd
+	wait            func() error
 }
 
 var welcome = regexp.MustCompile(`(?s)--server (\S+).*-h (\S+) -P (\d+)`)
@@ -58,7 +60,7 @@ func Start(command *exec.Cmd) (*Process, error) {
 		printed += lines.Text() + "\n"
 		if found := welcome.FindStringSubmatch(printed); found != nil {
 			go func() { _, _ = io.Copy(io.Discard, output) }()
-			return &Process{SQLAddress: found[2] + ":" + found[3], URL: found[1], command: command}, nil
+			return &Process{SQLAddress: found[2] + ":" + found[3], URL: found[1], command: command, wait: sync.OnceValue(command.Wait)}, nil
 		}
 	}
 	return nil, fmt.Errorf("the server did not start: %w", command.Wait())
@@ -69,13 +71,13 @@ func (p *Process) Stop() error {
 	if err := p.command.Process.Signal(syscall.SIGTERM); err != nil {
 		return err
 	}
-	return p.command.Wait()
+	return p.wait()
 }
 
 // Kill ends the server at once, if it is still running.
 func (p *Process) Kill() {
 	_ = p.command.Process.Kill()
-	_ = p.command.Wait()
+	_ = p.wait()
 }
 
 // PeakBytes returns the most memory that the server has had resident. It needs Linux.

@@ -16,6 +16,19 @@ type Client interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
+// Prepared is a Client that runs its one statement, whatever text it is given.
+type Prepared struct{ Stmt *sql.Stmt }
+
+// ExecContext implements Client.
+func (p Prepared) ExecContext(ctx context.Context, _ string, args ...any) (sql.Result, error) {
+	return p.Stmt.ExecContext(ctx, args...)
+}
+
+// QueryContext implements Client.
+func (p Prepared) QueryContext(ctx context.Context, _ string, args ...any) (*sql.Rows, error) {
+	return p.Stmt.QueryContext(ctx, args...)
+}
+
 // Exec runs statements until one fails.
 func Exec(client Client, statements ...string) error {
 	for _, statement := range statements {
@@ -60,6 +73,10 @@ func text(value any) string {
 	case nil:
 		return "NULL"
 	case []byte:
+		// The driver pads a DATETIME that came in binary.
+		if len(v) == len("2006-01-02 15:04:05.000000") && v[13] == ':' {
+			return strings.TrimSuffix(string(v), ".000000")
+		}
 		return string(v)
 	case time.Time:
 		return strings.TrimSuffix(v.Format("2006-01-02 15:04:05.999999"), " 00:00:00")

@@ -137,8 +137,10 @@ func (c *connection) writeColumns(columns []session.Column) {
 				wire.width = uint32(t.Length)
 			}
 			wire.width *= 4 // clients divide by the most bytes in a character
-		case t.IsFloat(), t.Kind == types.Datetime:
+		case t.IsFloat():
 			decimals = floatingDecimals
+		case t.Kind == types.Datetime:
+			decimals = 6 // drivers cut a binary value's fraction to this
 		case t.Kind == types.Decimal:
 			wire.width = uint32(t.Precision + 1 + min(t.Scale, 1))
 		}

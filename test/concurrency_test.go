@@ -1,0 +1,120 @@
+package test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/freshetdb/freshet/internal/node"
+	"github.com/freshetdb/freshet/test/rig"
+)
+
+// repeat runs each job so many times, all jobs at once, and one more job for as long as they take.
+func repeat(t *testing.T, times int, meanwhile func() error, jobs ...func(n int) error) {
+	var workers, watcher errgroup.Group
+	var finished atomic.Bool
+	for _, job := range jobs {
+		workers.Go(func() (err error) {
+			for n := 0; n < times && err == nil; n++ {
+				err = job(n)
+			}
+			return err
+		})
+	}
+	watcher.Go(func() (err error) {
+		for err == nil && !finished.Load() {
+			err = meanwhile()
+		}
+		return err
+	})
+	err := workers.Wait()
+	finished.Store(true)
+	check(t, watcher.Wait())
+	check(t, err)
+}
+
+func expect(client rig.Client, query, want string) error {
+	rows, err := rig.Fetch(client, query)
+	if err == nil && fmt.Sprint(rows) != "[["+want+"]]" {
+		return fmt.Errorf("%s gave %v, want %s", query, rows, want)
+	}
+	return err
+}
+
+func TestAutocommitNeitherLosesAnUpdateNorFails(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t, small).Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT, v INT) PRIMARY KEY (k)", "INSERT INTO t SELECT n, 0 FROM "+numbers(100)))
+	run := func(statement string) func(int) error { return func(int) error { return rig.Exec(db, statement) } }
+	const times = 25
+	point := run("UPDATE t SET v = v + 1 WHERE k = 1")
+	repeat(t, times, func() error { return expect(db, "SELECT count(*), count(DISTINCT k) FROM t", "100 100") },
+		point, point, point, point, run("UPDATE t SET v = v + 1 WHERE true"), run("INSERT INTO t SELECT k, v + 1 FROM t WHERE k < 2"))
+	equal(t, ask(t, db, "SELECT v FROM t WHERE k IN (0, 1, 2) ORDER BY k"), fmt.Sprintf("%d] [%d] [%d", 2*times, 6*times, times))
+}
+
+func TestTransfersKeepTheTotal(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t).Address())
+	check(t, rig.Exec(db, "CREATE TABLE accounts (k INT, v DECIMAL(9,2)) PRIMARY KEY (k)", "INSERT INTO accounts SELECT n, 100 FROM "+numbers(5),
+		"CREATE MATERIALIZED VIEW total AS SELECT sum(v) FROM accounts"))
+	var conflicts atomic.Int64
+	transfer := func(seed uint64) func(int) error {
+		connection, random := session(t, db), rand.New(rand.NewPCG(seed, 0))
+		return func(int) error {
+			err := rig.Exec(connection, "BEGIN", fmt.Sprint("UPDATE accounts SET v = v - 1.5 WHERE k = ", random.IntN(5)),
+				fmt.Sprint("UPDATE accounts SET v = v + 1.5 WHERE k = ", random.IntN(5)), "COMMIT")
+			if code(err) == 1213 {
+				conflicts.Add(1)
+				return nil
+			}
+			return err
+		}
+	}
+	const throughCubeScanAndKeys = `SELECT sum(v), (SELECT sum(v) FROM accounts WHERE k >= 0),
+		(SELECT sum(v) FROM accounts WHERE k IN (0, 1, 2, 3, 4)) FROM accounts`
+	repeat(t, 300, func() error { return expect(db, throughCubeScanAndKeys, "500.00 500.00 500.00") }, transfer(1), transfer(2), transfer(3), transfer(4))
+	if conflicts.Load() == 0 {
+		t.Fatal("no transfers overlapped")
+	}
+}
+
+// A table that hides no rows is scanned without a filter, which is right only while no later rows have reached it.
+func TestScansOfAGrowingTableStopAtTheirSnapshot(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t, func(c *node.Config) { c.Budget.Store.BacklogBytes = 1 }).Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (v INT)", "INSERT INTO t VALUES (1)"))
+	insert := func(int) error { return rig.Exec(db, "INSERT INTO t VALUES (1)") }
+	scan := func(int) error { return expect(db, "SELECT sum(v) - (SELECT count(*) FROM t) FROM t", "0") }
+	repeat(t, 400, func() error { return insert(0) }, scan, insert)
+}
+
+func TestLoadsAndUpsertsOfTheSameKeysLeaveOneRowEach(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t, small).Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT, v INT) PRIMARY KEY (k)", "CREATE MATERIALIZED VIEW c AS SELECT count(*), sum(v) FROM t"))
+	const keys = 300
+	random := rand.New(rand.NewPCG(5, 5))
+	load := func(n int) error {
+		return rig.Exec(db, fmt.Sprintf("INSERT INTO t SELECT (n * 7 + %d) %% %d, %[1]d FROM %[3]s", n, keys, numbers(200)))
+	}
+	repeat(t, 20, func() error {
+		return rig.Exec(db, fmt.Sprintf("INSERT INTO t VALUES (%d, -1)", random.IntN(keys)), fmt.Sprint("DELETE FROM t WHERE k = ", random.IntN(keys)))
+	}, load, load, func(int) error { return expect(db, "SELECT count(*) - count(DISTINCT k) FROM t", "0") })
+	scanned := ask(t, db, "SELECT count(*), sum(v) FROM t WHERE k >= 0")
+	equal(t, ask(t, db, "SELECT count(*), sum(v) FROM t"), scanned)
+	equal(t, ask(t, db, "SELECT count(*), sum(v) FROM t WHERE k IN ("+sequence(0, keys, 1)+")"), scanned)
+}
+
+// sequence lists count numbers, with commas.
+func sequence(first, count, step int) string {
+	items := make([]string, count)
+	for i := range items {
+		items[i] = fmt.Sprint(first + i*step)
+	}
+	return strings.Join(items, ", ")
+}

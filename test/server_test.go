@@ -1,0 +1,150 @@
+// Package test tests Freshet from outside: through its ports, its commands and its files.
+package test
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/freshetdb/freshet/internal/node"
+	"github.com/freshetdb/freshet/test/rig"
+)
+
+var binaryDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if binaryDir, err = os.MkdirTemp("", "freshet-test-"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(binaryDir)
+	m.Run()
+}
+
+var buildOnce = sync.OnceValues(func() (string, error) { return rig.Build(binaryDir) })
+
+// binary returns the path of the freshet command.
+func binary(t *testing.T) string {
+	path, err := buildOnce()
+	check(t, err)
+	return path
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+func contains(t testing.TB, text, part string) {
+	t.Helper()
+	if !strings.Contains(text, part) {
+		t.Fatalf("%q lacks %q", text, part)
+	}
+}
+
+// server is a server inside the test's process.
+type server struct {
+	*node.Server
+	t      testing.TB
+	config node.Config
+}
+
+// tiny makes a load of nearly every write, and keeps cubes in the executor.
+func tiny(config *node.Config) {
+	config.Budget.Store.RecordBytes, config.Budget.Store.BacklogBytes, config.Budget.CubeBytes = 200, 1, 1
+}
+
+// small lets writes of a few dozen rows become loads, and cubes of a few dozen cells spill.
+func small(config *node.Config) {
+	config.Budget.Store.RecordBytes, config.Budget.Store.CheckpointBytes, config.Budget.CubeBytes = 4<<10, 16<<10, 16<<10
+}
+
+func start(t testing.TB, options ...func(*node.Config)) *server {
+	s := &server{t: t, config: node.Config{
+		DataDir: t.TempDir(), ImportDir: t.TempDir(), Host: "127.0.0.1", Budget: node.NewBudget(1 << 30),
+		RootPassword: new(rig.Password), Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	}}
+	for _, option := range options {
+		option(&s.config)
+	}
+	s.open()
+	t.Cleanup(func() { check(t, s.Close()) })
+	return s
+}
+
+func (s *server) open() {
+	opened, err := node.Start(s.t.Context(), s.config)
+	check(s.t, err)
+	s.Server = opened
+}
+
+func (s *server) Address() string   { return s.SQLAddress.String() }
+func (s *server) ImportDir() string { return s.config.ImportDir }
+
+func (s *server) Restart() {
+	check(s.t, s.Close())
+	s.open()
+}
+
+// connect returns a pool of connections to the database "test", which it creates if need be.
+func connect(t testing.TB, address string) *sql.DB {
+	admin, db := rig.Connect(address, ""), rig.Connect(address, "test")
+	defer admin.Close()
+	t.Cleanup(func() { db.Close() })
+	check(t, rig.Exec(admin, "CREATE DATABASE IF NOT EXISTS test"))
+	return db
+}
+
+// session returns one connection, after running some statements on it.
+func session(t testing.TB, db *sql.DB, statements ...string) *sql.Conn {
+	connection, err := db.Conn(t.Context())
+	check(t, err)
+	t.Cleanup(func() { connection.Close() })
+	check(t, rig.Exec(connection, statements...))
+	return connection
+}
+
+// ask returns a query's rows in one line.
+func ask(t testing.TB, client rig.Client, query string, args ...any) string {
+	t.Helper()
+	rows, err := rig.Fetch(client, query, args...)
+	if err != nil {
+		t.Fatalf("%.300s: %v", query, err)
+	}
+	return strings.TrimSuffix(strings.TrimPrefix(fmt.Sprint(rows), "[["), "]]")
+}
+
+// code returns an error's MySQL code; 0 if it has none.
+func code(err error) uint16 {
+	if failure, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return failure.Number
+	}
+	return 0
+}
+
+// numbers is a relation of the integers n in [0, count), for a count up to a million.
+func numbers(count int) string {
+	const ten = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))"
+	terms, tables := []string{"d1.d"}, []string{ten + " d1 (d)"}
+	for place := 10; place < count; place *= 10 {
+		terms, tables = append(terms, fmt.Sprintf("%d * d%[1]d.d", place)), append(tables, fmt.Sprintf("%s d%d (d)", ten, place))
+	}
+	return fmt.Sprintf("(SELECT n FROM (SELECT %s AS n FROM %s) every WHERE n < %d) numbers", strings.Join(terms, " + "), strings.Join(tables, ", "), count)
+}
