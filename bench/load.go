@@ -42,17 +42,4 @@ func (p *pair) execBoth(statements ...string) error {
 	return rig.Exec(p.peer, statements...)
 }
 
-func (p *pair) agree(query string) error {
-	ours, err := rig.Fetch(p.ours, query)
-	if err != nil {
-		return err
-	}
-	theirs, err := rig.Fetch(p.peer, query)
-	if err == nil {
-		err = rig.Agree(ours, theirs)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", query, err)
-	}
-	return nil
-}
+func (p *pair) agree(query string) error { return rig.AgreeOn(query, p.ours, p.peer) }

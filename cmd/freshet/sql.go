@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -54,7 +55,7 @@ func sqlCommand() *cobra.Command {
 	script := command.Flags().StringP("execute", "e", "", "statements to run")
 	database := command.Flags().StringP("database", "D", "", "the database to use")
 	command.Flags().StringVar(&runner.Format, "format", shell.Formats[0], "how to print results: "+strings.Join(shell.Formats, ", "))
-	command.RunE = func(*cobra.Command, []string) error {
+	command.RunE = func(*cobra.Command, []string) (err error) {
 		if !slices.Contains(shell.Formats, runner.Format) {
 			return fmt.Errorf("--format must be one of %s", strings.Join(shell.Formats, ", "))
 		}
@@ -66,7 +67,12 @@ func sqlCommand() *cobra.Command {
 		if runner.Session, err = server.Open(ctx); err != nil {
 			return err
 		}
-		defer func() { _ = runner.Session.Close(ctx) }() // failing that, it expires
+		defer func() {
+			// A session that cannot be closed expires.
+			if rolledBack, _ := runner.Session.Close(ctx); rolledBack && err == nil {
+				err = errors.New("the input ended inside a transaction, which was rolled back")
+			}
+		}()
 		if *database != "" {
 			body, err := runner.Session.Stream(ctx, "USE "+syntax.QuoteName(*database), client.JSON)
 			if err != nil {

@@ -57,6 +57,15 @@ func (c Client) call(ctx context.Context, method, path, accept string, body any)
 	return nil, errors.New(failure.Error.Message)
 }
 
+func (c Client) decode(ctx context.Context, method, path string, answer any) error {
+	body, err := c.call(ctx, method, path, JSON, nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return json.NewDecoder(body).Decode(answer)
+}
+
 // Session runs statements that share a database, variables and a transaction.
 type Session struct {
 	client Client
@@ -65,23 +74,16 @@ type Session struct {
 
 // Open starts a session.
 func (c Client) Open(ctx context.Context) (*Session, error) {
-	body, err := c.call(ctx, http.MethodPost, "/api/sessions", JSON, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
 	var opened struct{ ID string }
-	err = json.NewDecoder(body).Decode(&opened)
+	err := c.decode(ctx, http.MethodPost, "/api/sessions", &opened)
 	return &Session{c, opened.ID}, err
 }
 
-// Close ends the session, rolling back its transaction.
-func (s *Session) Close(ctx context.Context) error {
-	body, err := s.client.call(ctx, http.MethodDelete, "/api/sessions/"+s.id, JSON, nil)
-	if err != nil {
-		return err
-	}
-	return body.Close()
+// Close ends the session, and reports whether that rolled back any writes.
+func (s *Session) Close(ctx context.Context) (rolledBack bool, err error) {
+	var closed struct{ RolledBack bool }
+	err = s.client.decode(ctx, http.MethodDelete, "/api/sessions/"+s.id, &closed)
+	return closed.RolledBack, err
 }
 
 // Stream runs a statement and returns its result as the server writes it.

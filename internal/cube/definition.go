@@ -1,6 +1,7 @@
 package cube
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -91,13 +92,9 @@ type flat struct {
 	measures       []plan.Measure
 }
 
-// maxFlatCalls bounds what inlining projections may produce, which can double with each one.
-const maxFlatCalls = 1 << 18
-
 // flattener inlines the columns of the nodes that it has passed.
 type flattener struct {
 	values map[*plan.Column]plan.Expr
-	calls  int
 	err    error
 }
 
@@ -106,13 +103,15 @@ func (f *flattener) expr(e plan.Expr) plan.Expr {
 		column, _ := part.(*plan.Column)
 		return f.values[column]
 	})
+	if plan.Size(inlined) > plan.MaxSize {
+		f.err = errors.New("an expression is too large")
+	}
 	if f.err == nil && plan.Contains(inlined, func(part plan.Expr) bool {
 		call, isCall := part.(*plan.Call)
 		_, isSubquery := part.(*plan.Subquery)
-		f.calls++
-		return isSubquery || isCall && call.Function.Volatile || f.calls > maxFlatCalls
+		return isSubquery || isCall && call.Function.Volatile
 	}) {
-		f.err = fmt.Errorf("%s has a subquery, is not deterministic or is too large", plan.Text(inlined))
+		f.err = fmt.Errorf("%s has a subquery or is not deterministic", plan.Text(inlined))
 	}
 	return inlined
 }

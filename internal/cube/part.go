@@ -8,7 +8,6 @@ import (
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/plan"
-	"github.com/freshetdb/freshet/internal/types"
 )
 
 // part is cells in a scratch table of the executor, which spills it to disk as memory requires.
@@ -30,10 +29,7 @@ func (s *Set) store(ctx context.Context, cells plan.Node) (*part, error) {
 	p := &part{set: s, table: fmt.Sprintf("memory.cube_part_%d", s.partsMade.Add(1))}
 	p.references.Store(1)
 	if err = s.engine.Exec(ctx, "CREATE TABLE "+p.table+" AS "+sql); err == nil {
-		err = s.engine.Each(ctx, "SELECT count(*) FROM "+p.table, []types.Type{types.Of(types.BigInt)}, func(row types.Row) error {
-			p.cells = row[0].Int()
-			return nil
-		})
+		p.cells, err = s.engine.Count(ctx, p.table)
 	}
 	if err != nil {
 		p.release()

@@ -157,6 +157,15 @@ func (e *Engine) Each(ctx context.Context, sql string, schema []types.Type, visi
 	}
 }
 
+// Count returns the number of rows in a table.
+func (e *Engine) Count(ctx context.Context, table string) (count int64, err error) {
+	err = e.Each(ctx, "SELECT count(*) FROM "+table, []types.Type{bigint}, func(row types.Row) error {
+		count = row[0].Int()
+		return nil
+	})
+	return count, err
+}
+
 // Chunk is some rows of a result. It may outlive its stream and move between goroutines.
 type Chunk struct {
 	raw     duckdb.DataChunk

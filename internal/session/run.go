@@ -99,7 +99,7 @@ func (s *Session) control(ctx context.Context, bound plan.Statement) error {
 		return s.commit(ctx)
 	}
 	// MySQL commits here unasked, and a later ROLLBACK then answers OK with the writes in place.
-	if bound != plan.Rollback && s.transaction != nil && s.transaction.HasWrites() {
+	if bound != plan.Rollback && s.HasUncommittedWrites() {
 		return fault.New(fault.Invalid, "COMMIT or ROLLBACK the open transaction before BEGIN, CREATE or DROP")
 	}
 	wasOpen := s.transaction != nil

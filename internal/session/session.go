@@ -64,6 +64,11 @@ func (s *Session) ID() uint32 { return s.id }
 // InTransaction reports whether a transaction is open between statements.
 func (s *Session) InTransaction() bool { return s.transaction != nil }
 
+// HasUncommittedWrites reports whether a rollback now would undo anything.
+func (s *Session) HasUncommittedWrites() bool {
+	return s.transaction != nil && s.transaction.HasWrites()
+}
+
 // Autocommit reports whether a statement outside BEGIN commits by itself.
 func (s *Session) Autocommit() bool { return s.settings.autocommit }
 

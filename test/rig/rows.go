@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math/big"
 	"strconv"
@@ -88,10 +89,22 @@ func text(value any) string {
 	return fmt.Sprint(value)
 }
 
-// Agree fails unless Freshet's rows are the peer's. Numbers must be equal,
+// AgreeOn fails unless Freshet gives the peer's rows for a query. Numbers must be equal,
 // except where the peer divides in floating point: Freshet's decimal of eight
 // or more places must then be that quotient, rounded.
-func Agree(ours, theirs [][]string) error {
+func AgreeOn(query string, freshet, peer Client) error {
+	ours, err := Fetch(freshet, query)
+	theirs, peerErr := Fetch(peer, query)
+	if err = errors.Join(err, peerErr); err == nil {
+		err = agree(ours, theirs)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", query, err)
+	}
+	return nil
+}
+
+func agree(ours, theirs [][]string) error {
 	if len(ours) != len(theirs) {
 		return fmt.Errorf("%d rows, but the peer has %d", len(ours), len(theirs))
 	}

@@ -36,15 +36,15 @@ func (a *API) openSession(w http.ResponseWriter, r *http.Request, user string) e
 	if len(s.open) >= maxSessions {
 		return fault.New(fault.Unavailable, "there are already %d open sessions", maxSessions)
 	}
-	s.open[id] = &keptSession{Session: a.newSession(r, user), user: user, expiry: time.AfterFunc(idleTimeout, func() { _ = s.close(id, user) })}
+	s.open[id] = &keptSession{Session: a.newSession(r, user), user: user, expiry: time.AfterFunc(idleTimeout, func() { _, _ = s.close(id, user) })}
 	writeJSON(w, http.StatusCreated, map[string]string{"id": id})
 	return nil
 }
 
 func (a *API) closeSession(w http.ResponseWriter, r *http.Request, user string) error {
-	err := a.sessions.close(r.PathValue("id"), user)
+	rolledBack, err := a.sessions.close(r.PathValue("id"), user)
 	if err == nil {
-		w.WriteHeader(http.StatusNoContent)
+		writeJSON(w, http.StatusOK, map[string]bool{"rolledBack": rolledBack})
 	}
 	return err
 }
@@ -78,15 +78,16 @@ func (s *sessions) borrow(id, user string) (*session.Session, func(), error) {
 	}, nil
 }
 
-func (s *sessions) close(id, user string) error {
+func (s *sessions) close(id, user string) (rolledBack bool, err error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	kept, err := s.idle(id, user)
 	if err == nil {
+		rolledBack = kept.HasUncommittedWrites()
 		kept.Reset()
 		delete(s.open, id)
 	}
-	return err
+	return rolledBack, err
 }
 
 func (s *sessions) closeAll() {

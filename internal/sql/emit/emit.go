@@ -12,8 +12,7 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// maxBytes bounds the SQL of one expression. Forms such as BETWEEN repeat an
-// operand, so nesting them multiplies its text.
+// maxBytes bounds the SQL of one expression, in which a long literal or a subquery may be repeated.
 const maxBytes = 64 << 20
 
 // Sources connects generated SQL to what lies outside the plan.

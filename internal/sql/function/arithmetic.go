@@ -98,7 +98,7 @@ func Narrow(e plan.Expr) plan.Expr {
 	if !ok || call.Of.Kind != types.Decimal || !call.Of.Wide() || call.Of.Scale > narrowDigits/2 || !plainArithmetic(call.Function) {
 		return e
 	}
-	narrow := &plan.Call{Function: call.Function, Of: types.DecimalOf(narrowDigits, int(call.Of.Scale))}
+	var args []plan.Expr
 	for _, arg := range call.Args {
 		if arg = Narrow(arg); !arg.Type().IsExact() {
 			return e
@@ -106,9 +106,9 @@ func Narrow(e plan.Expr) plan.Expr {
 		if arg.Type().Wide() {
 			arg = Coerce(arg, types.DecimalOf(narrowDigits, min(narrowDigits, int(arg.Type().Scale))))
 		}
-		narrow.Args = append(narrow.Args, arg)
+		args = append(args, arg)
 	}
-	return narrow
+	return plan.NewCall(call.Function, types.DecimalOf(narrowDigits, int(call.Of.Scale)), args...)
 }
 
 // dividing gives the Go form of a function that is NULL when the divisor is zero.

@@ -100,7 +100,7 @@ func Assign(e plan.Expr, column *catalog.Column) (plan.Expr, error) {
 	if e.Type().Kind == types.Null {
 		e = &plan.Literal{Of: column.Type}
 	}
-	return &plan.Call{Of: column.Type, Args: []plan.Expr{e}, Function: &plan.Function{
+	return plan.NewCall(&plan.Function{
 		Name: "assign " + column.Name,
 		SQL: func(call *plan.Call, args []string, inGo func() string) string {
 			return spellAssign(args[0], call.Args[0].Type(), column, inGo)
@@ -114,7 +114,7 @@ func Assign(e plan.Expr, column *catalog.Column) (plan.Expr, error) {
 				return Store(v, call.Args[0].Type(), column)
 			}
 		},
-	}}, nil
+	}, column.Type, e), nil
 }
 
 // Store converts and checks one value for a column.

@@ -104,7 +104,11 @@ func Call(name string, args ...plan.Expr) (plan.Expr, error) {
 	if len(args) < found.least || len(args) > found.most {
 		return nil, fault.New(fault.Invalid, "%s does not take %d arguments", name, len(args))
 	}
-	return found.resolve(args)
+	call, err := found.resolve(args)
+	if err == nil && plan.Size(call) > plan.MaxSize {
+		return nil, fault.New(fault.Limit, "the expression has more than %d parts", plan.MaxSize)
+	}
+	return call, err
 }
 
 // taking resolves a function by casting its arguments. The last parameter repeats.
@@ -121,7 +125,7 @@ func taking(function *plan.Function, result types.Type, parameters ...types.Type
 // build makes a call, or its value if that is known now. A call that would fail
 // stays a call, as it may never be reached.
 func build(function *plan.Function, result types.Type, args ...plan.Expr) plan.Expr {
-	call := &plan.Call{Function: function, Args: args, Of: result}
+	call := plan.NewCall(function, result, args...)
 	for _, arg := range args {
 		if _, ok := arg.(*plan.Literal); !ok || function.Volatile {
 			return call

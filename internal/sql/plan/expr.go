@@ -29,6 +29,33 @@ type Call struct {
 	Function *Function
 	Args     []Expr
 	Of       types.Type
+	// size counts the expressions in the call, a shared one at each use.
+	size int
+}
+
+// MaxSize bounds an expression's Size. Forms such as BETWEEN repeat an operand,
+// so a short statement could otherwise take for ever to walk.
+const MaxSize = 1 << 20
+
+// NewCall returns a call.
+func NewCall(function *Function, of types.Type, args ...Expr) *Call {
+	call := &Call{function, args, of, 1}
+	for _, arg := range args {
+		call.size = min(call.size+Size(arg), MaxSize+1)
+	}
+	return call
+}
+
+// Size counts the expressions in e, up to one more than MaxSize. A subquery
+// counts for much, since its plan is repeated with it.
+func Size(e Expr) int {
+	switch e := e.(type) {
+	case *Call:
+		return e.size
+	case *Subquery:
+		return MaxSize >> 10
+	}
+	return 1
 }
 
 // SubqueryKind says how a subquery becomes a value.

@@ -37,7 +37,7 @@ func MapExpr(e Expr, input func(Node) Node, expr func(Expr) Expr) Expr {
 	switch e := e.(type) {
 	case *Call:
 		if args := m.exprs(e.Args); m.changes > 0 {
-			return &Call{e.Function, args, e.Of}
+			return NewCall(e.Function, e.Of, args...)
 		}
 	case *Subquery:
 		if operand, query := m.optional(e.Operand), m.node(e.Query); m.changes > 0 {

@@ -229,6 +229,11 @@ func (s *Segment) Checkpoint(commit uint64) error {
 // Within reports whether the segment's table has no rows of commits after the given one.
 func (s *Segment) Within(commit uint64) bool { return s.reached.Load() <= commit }
 
+// Count returns the number of rows in the segment's table.
+func (s *Segment) Count(ctx context.Context) (int64, error) {
+	return s.store.engine.Count(ctx, s.Table())
+}
+
 // Marker returns the last commit whose rows are durable in the segment.
 func (s *Segment) Marker() uint64 { return s.marker.Load() }
 

@@ -20,16 +20,17 @@ type Record struct {
 	Writes     []Write
 }
 
-// Alone reports whether the record is a definition or has a load, and so is applied by itself.
+// Alone reports whether the record is more than row changes, and so is applied by itself.
 func (r *Record) Alone() bool {
-	return r.Definition != nil || slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Load != nil })
+	return r.Definition != nil || slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Load != nil || w.Merge != nil })
 }
 
-// Write is what a commit does to one table: row changes, or a load.
+// Write is what a commit does to one table: row changes, a load or a merge.
 type Write struct {
 	Table   catalog.ID
 	Changes []Change
 	Load    *Load
+	Merge   *Merge
 }
 
 // Image is one version of a row. Ids count from 1.
@@ -69,12 +70,18 @@ type Load struct {
 	Files [][]string `json:"files,omitempty"`
 }
 
+// Merge puts one durable segment in the place of several that have the same rows.
+type Merge struct {
+	Segment  string   `json:"segment"`
+	Replaces []string `json:"replaces"`
+}
+
 // Append appends the record's stored form.
 func (r *Record) Append(dst []byte) []byte {
 	dst = binary.AppendUvarint(binary.AppendUvarint(dst, r.Commit), uint64(r.Time))
 	dst = binary.AppendUvarint(appendJSON(dst, r.Definition), uint64(len(r.Writes)))
 	for _, write := range r.Writes {
-		dst = appendJSON(binary.AppendUvarint(dst, uint64(write.Table)), write.Load)
+		dst = appendJSON(appendJSON(binary.AppendUvarint(dst, uint64(write.Table)), write.Load), write.Merge)
 		dst = binary.AppendUvarint(dst, uint64(len(write.Changes)))
 		for _, change := range write.Changes {
 			dst = appendImage(appendImage(appendText(dst, change.Key), change.Before), change.After)
@@ -109,7 +116,7 @@ func Decode(data []byte) (*Record, error) {
 	d := &decoder{data: data}
 	r := &Record{Commit: d.number(), Time: int64(d.number()), Definition: decodeJSON[catalog.Change](d)}
 	for writes := d.number(); writes > 0 && !d.failed; writes-- {
-		write := Write{Table: catalog.ID(d.number()), Load: decodeJSON[Load](d)}
+		write := Write{Table: catalog.ID(d.number()), Load: decodeJSON[Load](d), Merge: decodeJSON[Merge](d)}
 		for changes := d.number(); changes > 0 && !d.failed; changes-- {
 			write.Changes = append(write.Changes, Change{Key: string(d.bytes()), Before: d.image(), After: d.image()})
 		}

@@ -28,8 +28,8 @@ type edit struct {
 	loaded  bool
 }
 
-// apply applies consecutive records and publishes the result. A load or a
-// definition comes alone. The row store has the commits up to rowsApplied.
+// apply applies consecutive records and publishes the result. One that is
+// more than row changes comes alone. The row store has the commits up to rowsApplied.
 func (s *Store) apply(records []*commitlog.Record, rowsApplied uint64) error {
 	previous := s.current.Load()
 	d := draft{store: s, next: &Snapshot{Catalog: previous.Catalog, tables: slices.Clone(previous.tables)}}
@@ -63,10 +63,16 @@ func (d *draft) record(record *commitlog.Record) error {
 		return d.define(record.Definition)
 	}
 	for _, write := range record.Writes {
-		e := d.edit(write.Table)
-		if write.Load == nil {
-			d.change(e, write.Changes)
-		} else if err := d.load(e, write.Load); err != nil {
+		var err error
+		switch {
+		case write.Merge != nil:
+			err = d.merge(write.Table, write.Merge)
+		case write.Load != nil:
+			err = d.load(d.edit(write.Table), write.Load)
+		default:
+			d.change(d.edit(write.Table), write.Changes)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -133,8 +139,29 @@ func (d *draft) load(e *edit, load *commitlog.Load) error {
 	table.stored, table.endID, e.loaded = table.stored+load.Stored, max(table.endID, load.EndID), true
 	e.visible.RemoveSet(load.Removed)
 	e.visible.AddSet(load.Added)
-	// Only a checkpoint frees the staged files.
-	d.store.loggedBytes.Add(d.store.Limits.CheckpointBytes)
+	d.store.wantCheckpoint()
+	return nil
+}
+
+// merge changes no row, so the table's Commit stays.
+func (d *draft) merge(id catalog.ID, merge *commitlog.Merge) error {
+	at, _ := d.next.find(id)
+	table := new(*d.next.tables[at])
+	merged, err := d.store.columns.Attach(merge.Segment, table.types)
+	if err != nil {
+		return err
+	}
+	old := retired{commit: d.next.Commit}
+	table.segments = slices.DeleteFunc(append(slices.Clone(table.segments), merged), func(segment *columns.Segment) bool {
+		replaced := slices.Contains(merge.Replaces, segment.Name())
+		if replaced {
+			old.segments = append(old.segments, segment)
+		}
+		return replaced
+	})
+	d.next.tables[at] = table
+	d.store.retire(old)
+	d.store.wantCheckpoint()
 	return nil
 }
 
@@ -163,7 +190,7 @@ func (d *draft) define(change *catalog.Change) (err error) {
 			d.batch.DropTable(table.Schema.ID)
 		}
 		if table.Visible.Len() > 0 {
-			d.store.loggedBytes.Add(d.store.Limits.CheckpointBytes)
+			d.store.wantCheckpoint()
 		}
 		return true
 	})

@@ -65,6 +65,9 @@ func (s *Store) Checkpoint() error {
 	return s.log.Trim(snapshot.Commit)
 }
 
+// wantCheckpoint brings on the checkpoint that lets retired files go.
+func (s *Store) wantCheckpoint() { s.loggedBytes.Add(s.Limits.CheckpointBytes) }
+
 // retired is files that the store has no use for from a commit on. They stay
 // until recovery starts after that commit and no older snapshot is open.
 type retired struct {

@@ -29,6 +29,10 @@ type stage struct {
 	current bool
 }
 
+func (s *Store) newSegment(table *Table) *columns.Segment {
+	return s.columns.Create("L"+rand.Text(), table.types)
+}
+
 // Source spells a query, with inputs that stay valid while it runs.
 type Source func(inputs *engine.Inputs) (string, error)
 
@@ -65,7 +69,7 @@ func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 		return end - int64(len(old))
 	}, "replaced")
 	if w.stage.segment == nil {
-		w.stage.segment = w.store.columns.Create("L"+rand.Text(), w.table.types)
+		w.stage.segment = w.store.newSegment(w.table)
 	}
 	list := columns.List(len(w.table.types))
 	if err := w.stage.segment.Insert(ctx, fmt.Sprintf("SELECT %s, %s FROM (%s) AS source(replaced, %[2]s)", number, list, query)); err != nil {

@@ -74,14 +74,9 @@ type rowName struct {
 func (s *Store) sequence() {
 	g := &group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}, timer: time.NewTimer(linger)}
 	g.timer.Stop()
-	for {
-		select {
-		case <-s.stop:
-			return
-		case r := <-s.requests:
-			s.gather(g, r)
-			s.commitGroup(g)
-		}
+	for r := range s.requests {
+		s.gather(g, r)
+		s.commitGroup(g)
 	}
 }
 

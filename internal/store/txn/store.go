@@ -3,6 +3,7 @@
 package txn
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -98,18 +99,25 @@ type Store struct {
 	checkpointing sync.Mutex
 	checkpointed  uint64
 
-	stop    chan struct{}
-	workers sync.WaitGroup
+	// loaded wakes the merger.
+	loaded chan struct{}
+	// stop ends the workers, which must finish before the sequencer does.
+	stop       context.CancelFunc
+	workers    sync.WaitGroup
+	sequencing sync.WaitGroup
 }
 
 // Open opens or creates a data directory and recovers it.
 func Open(options Options) (*Store, error) {
-	s := &Store{Options: options, requests: make(chan *request, queueLength), pinned: map[*Snapshot]struct{}{}, stop: make(chan struct{})}
+	s := &Store{Options: options, requests: make(chan *request, queueLength), pinned: map[*Snapshot]struct{}{}, loaded: make(chan struct{}, 1)}
 	if err := s.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", s.Dir, err), s.release())
 	}
-	s.workers.Go(s.sequence)
-	s.workers.Go(s.upkeep)
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.sequencing.Go(s.sequence)
+	s.workers.Go(func() { s.upkeep(ctx) })
+	s.workers.Go(func() { s.mergeAfterLoads(ctx) })
 	return s, nil
 }
 
@@ -134,12 +142,12 @@ func (s *Store) fail(cause error) error {
 }
 
 // upkeep keeps the column store's backlog and the log short.
-func (s *Store) upkeep() {
+func (s *Store) upkeep(ctx context.Context) {
 	ticker := time.NewTicker(upkeepInterval)
 	defer ticker.Stop()
 	for last := time.Now(); ; {
 		select {
-		case <-s.stop:
+		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
@@ -155,8 +163,10 @@ func (s *Store) upkeep() {
 
 // Close checkpoints and closes the store. Every transaction and snapshot must have ended.
 func (s *Store) Close() error {
-	close(s.stop)
+	s.stop()
 	s.workers.Wait()
+	close(s.requests)
+	s.sequencing.Wait()
 	return errors.Join(s.Checkpoint(), s.removeRetired(), s.release())
 }
 

@@ -182,6 +182,9 @@ func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
 		}
 		r.record.Writes = append(r.record.Writes, write)
 	}
+	if r.record.Alone() {
+		defer t.store.wakeMerger()
+	}
 	return t.store.submit(r)
 }
 

@@ -1,0 +1,86 @@
+package test
+
+import (
+	"database/sql"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/freshetdb/freshet/internal/node"
+	"github.com/freshetdb/freshet/test/rig"
+)
+
+func TestParametersOfEachType(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	db := connect(t, s.Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (k BIGINT, l LARGEINT, d DOUBLE, m DECIMAL(20,4), b BOOLEAN, at DATETIME, s VARCHAR(1000000)) PRIMARY KEY (k)"))
+	const insert = "INSERT INTO t VALUES (?, ?, ?, ?, ?, ?, ?)"
+	_, err := db.Exec(insert, math.MinInt64, uint64(math.MaxUint64), 0.1, "1234567890123456.7891", true, time.UnixMicro(1_700_000_000_000_001), nil)
+	check(t, err)
+	equal(t, ask(t, db, "SELECT * FROM t WHERE k = ? LIMIT ?", math.MinInt64, 5),
+		"-9223372036854775808 18446744073709551615 0.1 1234567890123456.7891 1 2023-11-14 22:13:20.000001 NULL")
+	_, err = db.Exec(insert, 1, 1, math.NaN(), 1, 1, nil, nil)
+	equal(t, code(err), 1366)
+	_, err = db.Exec(insert, 1, 1, 1, 1, 1, nil, []byte{0xff})
+	equal(t, code(err), 1366)
+
+	// With small packets the driver sends a long value ahead, in pieces.
+	pieces, err := sql.Open("mysql", fmt.Sprintf("root:%s@tcp(%s)/test?maxAllowedPacket=4096", rig.Password, s.Address()))
+	check(t, err)
+	defer pieces.Close()
+	long := strings.Repeat("é", 100_000)
+	_, err = pieces.Exec(insert, 2, nil, nil, nil, nil, nil, long)
+	check(t, err)
+	equal(t, ask(t, db, "SELECT s FROM t WHERE k = 2"), long)
+}
+
+func TestColumnTypesOnTheWire(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t).Address())
+	rows, err := db.Query("SELECT 1, count(*) AS n, 1.50, 1e0, 'a', DATE '2026-01-01', now()")
+	check(t, err)
+	defer rows.Close()
+	columns, err := rows.ColumnTypes()
+	check(t, err)
+	var described []string
+	for _, column := range columns {
+		described = append(described, column.Name()+" "+column.DatabaseTypeName())
+	}
+	equal(t, described, []string{"1 TINYINT", "n BIGINT", "1.50 DECIMAL", "1e0 DOUBLE", "'a' VARCHAR", "DATE '2026-01-01' DATE", "now() DATETIME"})
+	precision, scale, _ := columns[2].DecimalSize()
+	equal(t, [2]int64{precision, scale}, [2]int64{3, 2})
+	check(t, rows.Err())
+}
+
+func TestFilesStayInsideTheImportDirectory(t *testing.T) {
+	t.Parallel()
+	s := start(t, func(config *node.Config) { config.DataDir = filepath.Join(config.ImportDir, "data") })
+	db, outside := connect(t, s.Address()), t.TempDir()
+	peer, err := rig.OpenPeer("")
+	check(t, err)
+	defer peer.Close()
+	for _, dir := range []string{outside, s.ImportDir(), s.config.DataDir} {
+		check(t, rig.Exec(peer, "COPY (SELECT 1) TO '"+filepath.Join(dir, "f.parquet")+"'"))
+	}
+	check(t, os.Symlink(outside, filepath.Join(s.ImportDir(), "link")))
+	check(t, os.WriteFile(filepath.Join(s.ImportDir(), "text.parquet"), []byte("a,b\n1,2\n3,4\n5,6\n"), 0o600))
+	const query = `SELECT * FROM FILES("path" = "%s")`
+	equal(t, ask(t, db, fmt.Sprintf(query, "file://"+s.ImportDir()+"/f.parquet")), "1")
+	for _, path := range []string{
+		outside + "/f.parquet", s.ImportDir() + "/../" + filepath.Base(outside) + "/f.parquet", "link/f.parquet", "l*/*", "data/f.parquet",
+	} {
+		_, err := rig.Fetch(db, fmt.Sprintf(query, path))
+		equal(t, code(err), 1227)
+	}
+	_, err = rig.Fetch(db, fmt.Sprintf(query, "text.parquet"))
+	contains(t, err.Error(), "cannot read text.parquet as Parquet")
+
+	closed := start(t, func(config *node.Config) { config.ImportDir = "" })
+	_, err = rig.Fetch(connect(t, closed.Address()), fmt.Sprintf(query, outside+"/f.parquet"))
+	contains(t, err.Error(), "--import-dir")
+}
