@@ -54,6 +54,22 @@ func TestFilesStayFew(t *testing.T) {
 	eventually(t, "a dropped table's files went", func() bool { return count("columns") == 0 })
 }
 
+func TestASlowReaderHoldsUpNothing(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	db := connect(t, s.Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (v INT)", "INSERT INTO t SELECT n FROM "+numbers(1000)))
+	unread, err := db.Query("SELECT a.v FROM t a, t b, t c")
+	check(t, err)
+	for range 3 {
+		check(t, rig.Exec(db, "INSERT INTO t VALUES (0)"))
+		check(t, s.Service.Store.Checkpoint())
+	}
+	equal(t, ask(t, db, "SELECT count(v) FROM t"), "1003")
+	check(t, s.Close())
+	equal(t, unread.Close() != nil, true)
+}
+
 func TestAFailingLogAcknowledgesNothing(t *testing.T) {
 	t.Parallel()
 	var failing atomic.Int64

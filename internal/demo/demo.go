@@ -82,10 +82,12 @@ func Run(ctx context.Context, service *session.Service, out io.Writer, redraw bo
 }
 
 func unlessEnded(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
+	select {
+	case <-ctx.Done():
 		return nil
+	default:
+		return err
 	}
-	return err
 }
 
 func (d *demo) open() *session.Session {

@@ -118,7 +118,7 @@ func Is(err error, class Class) bool {
 	return err != nil && From(err).Class == class
 }
 
-// Recover, when deferred, turns a panic into an Internal error in *err.
+// Recover turns a panic into an Internal error in *err. It must be deferred.
 func Recover(err *error) {
 	if cause := recover(); cause != nil {
 		*err = New(Internal, "internal error: %v", cause)

@@ -6,11 +6,16 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
+	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
-// MinMemoryBytes is the least memory that a server can work in.
-const MinMemoryBytes = 256 << 20
+const (
+	// MinMemoryBytes is the least memory that a server can work in.
+	MinMemoryBytes = 256 << 20
+	// programBytes is what the code and an idle server take.
+	programBytes = 112 << 20
+)
 
 // DefaultMemoryBytes returns four fifths of the memory of the container or machine.
 func DefaultMemoryBytes() int64 {
@@ -21,23 +26,26 @@ func DefaultMemoryBytes() int64 {
 	return max(int64(total/5*4), MinMemoryBytes)
 }
 
-// Budget divides the memory limit. What the shares leave is for the program's
-// code and for what the executor allocates outside its own accounts.
+// Budget divides the memory limit. What the shares leave is for
+// what the executor allocates outside its own accounts.
 type Budget struct {
 	EngineBytes int64
 	HeapBytes   int64
 	// CubeBytes, for each cube, and the store's buffers are part of the heap.
 	CubeBytes int64
 	Store     txn.Limits
+	// StatementBytes is small beside the heap, because a parsed statement is many times its text.
+	StatementBytes int
 }
 
 // NewBudget divides a limit.
 func NewBudget(limit int64) Budget {
-	shared := limit - MinMemoryBytes/4
+	shared := limit - programBytes
 	return Budget{
-		EngineBytes: shared / 2,
-		HeapBytes:   shared / 4,
-		CubeBytes:   shared / 64,
+		EngineBytes:    shared / 2,
+		HeapBytes:      shared / 5,
+		CubeBytes:      shared / 64,
+		StatementBytes: int(min(limit/128, 32<<20)),
 		Store: txn.Limits{
 			CacheBytes:      min(shared/10, 512<<20),
 			RecordBytes:     min(shared/64, 64<<20),
@@ -47,11 +55,12 @@ func NewBudget(limit int64) Budget {
 	}
 }
 
-// TuneRuntime sets up Go's runtime for a process that runs one node.
+// TuneRuntime sets up the runtimes of Go and C for a process that runs one node.
 func TuneRuntime(budget Budget) {
 	debug.SetMemoryLimit(budget.HeapBytes)
 	debug.SetGCPercent(400)
+	engine.LimitArenas(cores)
 	// The executor's threads call into Go for each vector that they scan, and each
 	// call holds a processor. Without spare ones, writes would queue behind scans.
-	runtime.GOMAXPROCS(2*runtime.GOMAXPROCS(0) + 2)
+	runtime.GOMAXPROCS(2*cores + 2)
 }

@@ -67,7 +67,7 @@ type Server struct {
 
 // Start recovers the data directory and serves it until Close. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{Service: &session.Service{}}
+	s := &Server{Service: &session.Service{MaxStatementBytes: config.Budget.StatementBytes}}
 	err := s.open(ctx, config)
 	if err == nil {
 		err = s.listen(config)
@@ -156,9 +156,10 @@ func (s *Server) listen(config Config) (err error) {
 		ErrorLog:    slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
 		// Closing the server does not wait for its handlers, and the store must.
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				serving.Add(1)
-			} else if state == http.StateClosed {
+			case http.StateClosed:
 				serving.Done()
 			}
 		},

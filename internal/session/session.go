@@ -15,15 +15,14 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// MaxStatementBytes bounds a statement with its parameters.
-const MaxStatementBytes = 32 << 20
-
 // Service is what all sessions share.
 type Service struct {
 	Store *txn.Store
 	Cubes *cube.Set
 	// Imports is the one local tree that FILES() may read; nil for none.
 	Imports *blob.Directory
+	// MaxStatementBytes is the most that a protocol may accept for a statement with its parameters.
+	MaxStatementBytes int
 
 	lastID atomic.Uint32
 }
@@ -100,9 +99,6 @@ type Statement struct {
 
 // Parse parses a statement.
 func Parse(text string) (*Statement, error) {
-	if len(text) > MaxStatementBytes {
-		return nil, fault.New(fault.Limit, "the statement is longer than %d bytes", MaxStatementBytes)
-	}
 	tree, parameters, err := syntax.Parse(text)
 	if err != nil {
 		return nil, fault.Locate(err, text)

@@ -52,7 +52,6 @@ var (
 	fixedVariables = map[string]fixed{
 		"version":                  {value: text(Version)},
 		"version_comment":          {value: text("Freshet")},
-		"max_allowed_packet":       {value: number(MaxStatementBytes)},
 		"lower_case_table_names":   {value: number(0)},
 		"auto_increment_increment": {value: number(1)},
 		"transaction_isolation":    {value: text("REPEATABLE-READ")},
@@ -74,6 +73,9 @@ var (
 func (r *run) Variable(name string) (types.Constant, error) {
 	if flag := r.settings.flag(name); flag != nil {
 		return number(types.NewBool(*flag).Int()), nil
+	}
+	if name == "max_allowed_packet" {
+		return number(int64(r.service.MaxStatementBytes)), nil
 	}
 	variable, ok := fixedVariables[name]
 	if !ok {
@@ -108,7 +110,7 @@ func (r *run) set(statement *plan.Set) error {
 	for _, assignment := range statement.Assignments {
 		value, err := r.settingValue(assignment)
 		if err == nil {
-			err = next.assign(assignment.Name, value)
+			err = r.assign(&next, assignment.Name, value)
 		}
 		if err != nil {
 			return err
@@ -123,7 +125,7 @@ func (r *run) set(statement *plan.Set) error {
 }
 
 func (r *run) settingValue(assignment plan.Assignment) (string, error) {
-	defaults := run{Session: &Session{settings: defaultSettings}}
+	defaults := run{Session: &Session{service: r.service, settings: defaultSettings}}
 	initial, err := defaults.Variable(assignment.Name)
 	value := types.Text(initial.Type, initial.Value)
 	if err != nil || assignment.Value == nil {
@@ -136,14 +138,14 @@ func (r *run) settingValue(assignment plan.Assignment) (string, error) {
 	return value, err
 }
 
-func (s *settings) assign(name, value string) error {
+func (r *run) assign(s *settings, name, value string) error {
 	among := func(choices ...string) bool {
 		return slices.ContainsFunc(choices, func(choice string) bool { return strings.EqualFold(choice, value) })
 	}
 	flag := s.flag(name)
 	if flag == nil {
-		variable := fixedVariables[name]
-		if only := types.Text(variable.value.Type, variable.value.Value); !among(only) && !among(variable.synonyms...) {
+		current, _ := r.Variable(name)
+		if only := types.Text(current.Type, current.Value); !among(only) && !among(fixedVariables[name].synonyms...) {
 			return fault.New(fault.Unsupported, "setting %s to anything but %s is not supported", name, only)
 		}
 		return nil

@@ -24,8 +24,8 @@ type queryRequest struct {
 	Session  string `json:"session"`
 }
 
-func readQuery(w http.ResponseWriter, r *http.Request) (request queryRequest, err error) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, session.MaxStatementBytes))
+func (a *API) readQuery(w http.ResponseWriter, r *http.Request) (request queryRequest, err error) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(a.service.MaxStatementBytes)))
 	if err != nil {
 		return request, err
 	}
@@ -45,7 +45,7 @@ func readQuery(w http.ResponseWriter, r *http.Request) (request queryRequest, er
 }
 
 func (a *API) query(w http.ResponseWriter, r *http.Request, user string) error {
-	request, err := readQuery(w, r)
+	request, err := a.readQuery(w, r)
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,7 @@ func (c *connection) serve(ctx context.Context) {
 	if !c.handshake() {
 		return
 	}
-	c.wire.MaxAllowedPacket = session.MaxStatementBytes
+	c.wire.MaxAllowedPacket = c.service.MaxStatementBytes
 	for c.broken == nil && ctx.Err() == nil {
 		if c.broken = c.wire.Flush(); cap(c.in) > keptBufferBytes || cap(c.out) > keptBufferBytes {
 			c.in, c.out = nil, nil

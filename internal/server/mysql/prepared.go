@@ -14,11 +14,8 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// Limits on one connection's prepared statements.
-const (
-	maxStatements = 16382
-	maxHeldBytes  = 2 * session.MaxStatementBytes
-)
+// maxStatements bounds one connection's prepared statements.
+const maxStatements = 16382
 
 var errMalformed = mysql.NewError(mysql.ER_MALFORMED_PACKET, "Malformed communication packet")
 
@@ -34,8 +31,12 @@ type prepared struct {
 	parameters []types.Constant
 }
 
+func (c *connection) canHold(bytes int) bool {
+	return c.heldBytes+bytes <= 2*c.service.MaxStatementBytes
+}
+
 func (c *connection) prepare(ctx context.Context, text string) error {
-	if len(c.statements) >= maxStatements || c.heldBytes+len(text) > maxHeldBytes {
+	if len(c.statements) >= maxStatements || !c.canHold(len(text)) {
 		return mysql.NewError(mysql.ER_MAX_PREPARED_STMT_COUNT_REACHED, "this connection has too many prepared statements; close some")
 	}
 	statement, err := session.Parse(text)
@@ -104,7 +105,7 @@ func (c *connection) takeLongData(r *reader) {
 		return
 	}
 	index := int(r.number(2))
-	if c.heldBytes+len(r.data) > maxHeldBytes {
+	if !c.canHold(len(r.data)) {
 		p.overflowed = true
 		return
 	}
@@ -134,7 +135,7 @@ func (c *connection) execute(ctx context.Context, r *reader) error {
 
 func (p *prepared) readParameters(r *reader) error {
 	if p.overflowed {
-		return fault.New(fault.Limit, "the parameters are longer than %d bytes", maxHeldBytes)
+		return fault.New(fault.Limit, "the parameters are longer than max_allowed_packet")
 	}
 	if p.Parameters == 0 {
 		return nil

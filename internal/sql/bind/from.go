@@ -111,9 +111,10 @@ func (b *binder) join(r *syntax.Join, outer *scope) (plan.Node, []field) {
 		x.merged, y.merged = true, true
 		conditions = append(conditions, function.Equal(x.expr(), y.expr()))
 		value := x.expr()
-		if node.Kind == plan.RightJoin {
+		switch node.Kind {
+		case plan.RightJoin:
 			value = y.expr()
-		} else if node.Kind == plan.FullJoin {
+		case plan.FullJoin:
 			value = function.Coalesce(x.expr(), y.expr())
 		}
 		shared = append(shared, field{name: x.name, value: func(int) plan.Expr { return value }})

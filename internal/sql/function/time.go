@@ -92,11 +92,12 @@ func resolveDateTrunc(args []plan.Expr) (plan.Expr, error) {
 // dateShift resolves date_add or date_sub: a time, an amount and perhaps its unit.
 func dateShift(direction int64) resolver {
 	return func(args []plan.Expr) (plan.Expr, error) {
-		name, u, err := "day", units["day"], error(nil)
-		if len(args) == 3 {
-			if name, u, err = unitOf(args[2]); err != nil {
-				return nil, err
-			}
+		if len(args) == 2 {
+			args = []plan.Expr{args[0], args[1], String("day")}
+		}
+		name, u, err := unitOf(args[2])
+		if err != nil {
+			return nil, err
 		}
 		return build(&plan.Function{
 			Name: "shift " + strconv.FormatInt(direction, 10) + " " + name,

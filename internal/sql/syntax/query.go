@@ -1,5 +1,8 @@
 package syntax
 
+// usualWidth is room enough for most rows of VALUES.
+const usualWidth = 16
+
 func (p *parser) startsQuery() bool { return p.is("SELECT") || p.is("WITH") || p.is("VALUES") }
 
 // startsNestedQuery reports whether a parenthesis here holds a whole query, as
@@ -119,7 +122,7 @@ func (p *parser) simpleBody() Body {
 	case p.is("("):
 		return p.nestedQuery()
 	case p.acceptAny("VALUES", "VALUE") != "":
-		width := 0
+		width := usualWidth
 		return &Values{at, list(p, func() []Expr { return p.valuesRow(&width) })}
 	}
 	p.expect("SELECT")
@@ -146,7 +149,7 @@ func (p *parser) simpleBody() Body {
 // valuesRow reads one row. width carries the last row's length, to size this one.
 func (p *parser) valuesRow(width *int) []Expr {
 	p.expect("(")
-	row := make([]Expr, 0, max(*width, 16))
+	row := make([]Expr, 0, *width)
 	for more := true; more; more = p.accept(",") {
 		row = append(row, p.exprOrDefault())
 	}

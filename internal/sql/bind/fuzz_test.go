@@ -1,0 +1,78 @@
+package bind_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/bind"
+	"github.com/freshetdb/freshet/internal/sql/emit"
+	"github.com/freshetdb/freshet/internal/sql/eval"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// outside stands for everything beyond the front end.
+type outside struct{}
+
+func (outside) Variable(string) (types.Constant, error) { return types.Constant{}, nil }
+func (outside) Function(string) (types.Constant, bool)  { return types.Constant{}, false }
+func (outside) Files(string) (*plan.Files, error)       { return &plan.Files{}, nil }
+func (outside) Leaf(plan.Node) (string, error)          { return "leaf", nil }
+
+func (outside) Call(func(types.Row) (types.Value, error), []types.Type, types.Type, []string) string {
+	return "call"
+}
+
+func bound(text string, in *catalog.Catalog) (plan.Statement, error) {
+	tree, _, err := syntax.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return bind.Statement(tree, bind.Environment{Catalog: in, Database: "test", Session: outside{}})
+}
+
+// FuzzFrontEnd starts from the statements of the SQL test files, against the tables that they create.
+func FuzzFrontEnd(f *testing.F) {
+	in, _ := new(catalog.Catalog).Apply(&catalog.Change{CreateDatabase: "test"}, 1)
+	paths, _ := filepath.Glob("../../../test/sql/*.test")
+	if len(paths) == 0 {
+		f.Fatal("there are no SQL test files")
+	}
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			f.Fatal(err)
+		}
+		for i, match := range regexp.MustCompile(`(?m)^\w*> (.*(?:\n  .*)*)`).FindAllStringSubmatch(string(content), -1) {
+			f.Add(match[1])
+			statement, _ := bound(match[1], in)
+			if define, ok := statement.(*plan.Define); ok && (define.Change.CreateTable != nil || define.Change.CreateCube != nil) {
+				if next, err := in.Apply(define.Change, catalog.ID(i+2)); err == nil {
+					in = next
+				}
+			}
+		}
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		syntax.Split(text)
+		statement, err := bound(text, in)
+		if err != nil && fault.From(fault.Locate(err, text)).Line == 0 {
+			t.Fatalf("the error has no position: %v", err)
+		}
+		if query, ok := statement.(*plan.Query); ok {
+			plan.Describe(query.Root)
+			if program := eval.Compile(query.Root); program != nil {
+				_, _ = program()
+			}
+			_, err = emit.Query(query.Root, outside{})
+		}
+		if fault.Is(err, fault.Internal) {
+			t.Fatal(err)
+		}
+	})
+}
