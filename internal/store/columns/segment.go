@@ -94,7 +94,7 @@ func (s *Segment) create() error {
 	if err := errors.Join(s.removeFile(), s.attach()); err != nil {
 		return err
 	}
-	definitions := []string{IDColumn + " BIGINT"}
+	definitions := []string{IDColumn + " BIGINT USING COMPRESSION bitpacking"}
 	for i, t := range s.schema {
 		definitions = append(definitions, Column(i)+" "+t.Physical())
 	}

@@ -44,7 +44,7 @@ func Open(fs vfs.FS, dir, stagedDir string, memoryBytes int64, logger *slog.Logg
 		DisableWAL:         true,
 		FormatMajorVersion: pebble.FormatFlushableIngestExcises,
 		CacheSize:          memoryBytes,
-		MemTableSize:       uint64(min(max(memoryBytes/4, 256<<10), 64<<20)),
+		MemTableSize:       uint64(min(max(memoryBytes/4, 256<<10), 16<<20)),
 		// A load adds many files at once, and must not stop the writes that follow it.
 		L0StopWritesThreshold: 100,
 	}

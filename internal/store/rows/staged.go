@@ -29,8 +29,8 @@ type StagedFile struct {
 
 func (s *Store) stagedPath(name string) string { return s.options.FS.PathJoin(s.stagedDir, name) }
 
-// Stage starts a file.
-func (s *Store) Stage() (*StagedFile, error) {
+// Stage starts a file. That of an empty table goes to the bottom level, where Bloom filters are not read.
+func (s *Store) Stage(emptyTable bool) (*StagedFile, error) {
 	name := rand.Text() + ".sst"
 	file, err := s.options.FS.Create(s.stagedPath(name), vfs.WriteCategoryUnspecified)
 	if err != nil {
@@ -39,6 +39,9 @@ func (s *Store) Stage() (*StagedFile, error) {
 	// Writing back as the file grows leaves little for its last sync to wait for.
 	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: 2 << 20})
 	options := s.options.MakeWriterOptions(0, s.db.TableFormat())
+	if emptyTable {
+		options.FilterPolicy = nil
+	}
 	return &StagedFile{Name: name, writer: sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)}, nil
 }
 

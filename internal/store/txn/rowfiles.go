@@ -176,7 +176,7 @@ func (p *keyPass) keyer() func(dst []byte, result types.Row) []byte {
 // encode writes one run, whose keys follow previous.
 func (p *keyPass) encode(run []*engine.Chunk, previous []byte) (err error) {
 	w := p.writer
-	file, err := w.store.rows.Stage()
+	file, err := w.store.rows.Stage(w.table.stored == 0)
 	if err != nil {
 		return err
 	}
