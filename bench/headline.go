@@ -16,6 +16,7 @@ import (
 
 const (
 	upsertRate     = 5000
+	upsertWriters  = 16
 	checkedQueries = 120
 
 	cubeSQL = `CREATE MATERIALIZED VIEW shipments AS
@@ -67,7 +68,7 @@ func (b *bench) headline(p *pair) error {
 	if err != nil {
 		return err
 	}
-	u, err := newUpserts(p.peer)
+	u, err := newUpserts(p.peer, upsertWriters)
 	if err != nil {
 		return err
 	}
@@ -111,7 +112,8 @@ func (b *bench) queryUnderWrites(p *pair, u *upserts) (times latencies, load wri
 	group.Go(func() (err error) {
 		defer finished()
 		next := func(writer, n int) []any { sent.Add(1); return u.next(writer, n) }
-		load, err = write(p.ours, upsertSQL, true, next, func() { acknowledged.Add(1) }, b.duration, upsertRate)
+		w := workload{sql: upsertSQL, prepared: true, writers: upsertWriters, args: next, rate: upsertRate, acknowledged: &acknowledged}
+		load, err = w.run(p.ours, b.duration)
 		return err
 	})
 	group.Go(func() error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,10 +16,19 @@ import (
 	"github.com/freshetdb/freshet/test/rig"
 )
 
-const writers = 8
+const flatOutWriters = 8
 
-// statement returns the arguments of a writer's n-th write.
-type statement func(writer, n int) []any
+// workload is one statement that some writers repeat, each on its own connection.
+type workload struct {
+	sql      string
+	prepared bool
+	writers  int
+	// args returns the arguments of a writer's n-th write.
+	args func(writer, n int) []any
+	// With a rate the writers keep a schedule, and catch up when they are late. With 0 they run flat out.
+	rate         int
+	acknowledged *atomic.Int64
+}
 
 // writeLoad is the outcome of some writers' run.
 type writeLoad struct {
@@ -26,26 +36,24 @@ type writeLoad struct {
 	rate float64
 }
 
-// write runs the writers for a time, each on its own connection. With a rate they
-// keep a schedule, and catch up when they are late; with 0 they run flat out.
-func write(db *sql.DB, sql string, prepared bool, args statement, acknowledged func(), duration time.Duration, rate int) (writeLoad, error) {
+func (w workload) run(db *sql.DB, duration time.Duration) (writeLoad, error) {
 	group, ctx := errgroup.WithContext(context.Background())
-	times := make([]latencies, writers)
+	times := make([]latencies, w.writers)
 	start := time.Now()
-	for writer := range writers {
+	for writer := range w.writers {
 		group.Go(func() error {
-			exec, done, err := executor(db, sql, prepared)
+			exec, done, err := executor(db, w.sql, w.prepared)
 			if err != nil {
 				return err
 			}
 			defer done()
 			for n := 0; err == nil && ctx.Err() == nil && time.Since(start) < duration; n++ {
-				if rate > 0 {
-					time.Sleep(time.Until(start.Add(time.Duration(n*writers+writer) * time.Second / time.Duration(rate))))
+				if w.rate > 0 {
+					time.Sleep(time.Until(start.Add(time.Duration(n*w.writers+writer) * time.Second / time.Duration(w.rate))))
 				}
-				values, sent := args(writer, n), time.Now()
+				values, sent := w.args(writer, n), time.Now()
 				if err = exec(values); err == nil {
-					acknowledged()
+					w.acknowledged.Add(1)
 					times[writer] = append(times[writer], time.Since(sent))
 				}
 			}
@@ -78,8 +86,8 @@ func executor(db *sql.DB, sql string, prepared bool) (exec func([]any) error, do
 // upserts rewrites rows of lineitem. Each writer has rows of its own, and each
 // write adds 1 to a quantity, so the table's total counts the writes that it has.
 type upserts struct {
-	rows    [writers][][]string
-	randoms [writers]*rand.Rand
+	rows    [][][]string
+	randoms []*rand.Rand
 }
 
 const (
@@ -91,9 +99,9 @@ const (
 
 var shipModes = []string{"AIR", "FOB", "MAIL", "RAIL", "REG AIR", "SHIP", "TRUCK"}
 
-func newUpserts(peer *sql.DB) (*upserts, error) {
+func newUpserts(peer *sql.DB, writers int) (*upserts, error) {
 	sample, err := rig.Fetch(peer, fmt.Sprintf("FROM lineitem ORDER BY hash(%s) LIMIT %d", rig.Lineitem.Key, sampledRows))
-	u := &upserts{}
+	u := &upserts{make([][][]string, writers), make([]*rand.Rand, writers)}
 	for i, row := range sample {
 		u.rows[i%writers] = append(u.rows[i%writers], row)
 	}
@@ -125,7 +133,7 @@ func (b *bench) writes(p *pair) error {
 	if err := b.fill(p, true, rig.Lineitem); err != nil {
 		return err
 	}
-	u, err := newUpserts(p.peer)
+	u, err := newUpserts(p.peer, flatOutWriters)
 	if err == nil {
 		err = rig.Exec(p.ours, events+") PRIMARY KEY (id)")
 	}
@@ -135,29 +143,31 @@ func (b *bench) writes(p *pair) error {
 	if err != nil {
 		return err
 	}
-	event := func(first int) statement {
-		return func(writer, n int) []any { return []any{first + n*writers + writer, "click", "19.99"} }
+	event := func(first int) func(writer, n int) []any {
+		return func(writer, n int) []any { return []any{first + n*flatOutWriters + writer, "click", "19.99"} }
 	}
 	const eventSQL = "INSERT INTO events VALUES (?, ?, ?)"
-	for _, workload := range []struct {
+	for _, c := range []struct {
 		name, ours, theirs string
 		prepared           bool
-		args               statement
+		args               func(writer, n int) []any
 	}{
 		{"new rows, prepared", eventSQL, eventSQL, true, event(0)},
 		{"new rows, text", eventSQL, eventSQL, false, event(1 << 40)},
 		{"lineitem upserts, prepared", upsertSQL, strings.Replace(upsertSQL, "INSERT", "INSERT OR REPLACE", 1), true, u.next},
 	} {
-		ours, err := write(p.ours, workload.ours, workload.prepared, workload.args, func() {}, b.duration/2, 0)
+		w := workload{sql: c.ours, prepared: c.prepared, writers: flatOutWriters, args: c.args, acknowledged: new(atomic.Int64)}
+		ours, err := w.run(p.ours, b.duration/2)
 		if err != nil {
 			return err
 		}
-		theirs, err := write(p.peer, workload.theirs, workload.prepared, workload.args, func() {}, b.duration/2, 0)
+		w.sql = c.theirs
+		theirs, err := w.run(p.peer, b.duration/2)
 		if err != nil {
 			return err
 		}
 		fmt.Printf("%s\n  Freshet %6.0f a second (%v)\n  DuckDB  %6.0f a second (%v)\n  %.1f times the rate\n",
-			workload.name, ours.rate, ours.latencies, theirs.rate, theirs.latencies, ours.rate/theirs.rate)
+			c.name, ours.rate, ours.latencies, theirs.rate, theirs.latencies, ours.rate/theirs.rate)
 	}
 	return nil
 }
