@@ -37,6 +37,7 @@ var parts = []struct {
 	{"writes", (*bench).writes},
 	{"load", (*bench).load},
 	{"tpch", (*bench).tpch},
+	{"tpcds", (*bench).tpcds},
 }
 
 func main() {
@@ -45,7 +46,7 @@ func main() {
 	flag.DurationVar(&b.duration, "duration", 20*time.Second, "how long each timed workload runs")
 	flag.StringVar(&b.memoryLimit, "memory-limit", "", "Freshet's --memory-limit")
 	work := flag.String("dir", filepath.Join(os.TempDir(), "freshet-bench"), "a working directory, on the disk to be measured")
-	only := flag.String("only", "headline,writes,load,tpch", "the parts to run")
+	only := flag.String("only", "headline,writes,load,tpch,tpcds", "the parts to run")
 	flag.Parse()
 	if err := b.run(*work, strings.Split(*only, ",")); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

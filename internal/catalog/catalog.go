@@ -14,10 +14,11 @@ type Catalog struct {
 	Users     map[string]*User     `json:"users,omitempty"`
 }
 
-// Database holds tables and cubes, which share one namespace.
+// Database holds tables, cubes and views, which share one namespace.
 type Database struct {
 	Tables map[string]*Table `json:"tables,omitempty"`
 	Cubes  map[string]*Cube  `json:"cubes,omitempty"`
+	Views  map[string]*View  `json:"views,omitempty"`
 }
 
 // Database finds a database.
@@ -44,6 +45,9 @@ func (c *Catalog) Table(database, name string) (*Table, error) {
 	if found.Cubes[name] != nil {
 		return nil, fault.New(fault.Invalid, "'%s.%s' is a materialized view, not a table", database, name)
 	}
+	if found.Views[name] != nil {
+		return nil, fault.New(fault.Invalid, "'%s.%s' is a view, not a table", database, name)
+	}
 	return nil, fault.New(fault.UnknownTable, "Table '%s.%s' doesn't exist", database, name)
 }
 
@@ -51,6 +55,17 @@ func (c *Catalog) Table(database, name string) (*Table, error) {
 func (c *Catalog) Cube(database, name string) *Cube {
 	if found := c.Databases[database]; found != nil {
 		return found.Cubes[name]
+	}
+	return nil
+}
+
+// View finds a view, materialized or not; nil if there is none.
+func (c *Catalog) View(database, name string) *View {
+	if cube := c.Cube(database, name); cube != nil {
+		return &cube.View
+	}
+	if found := c.Databases[database]; found != nil {
+		return found.Views[name]
 	}
 	return nil
 }

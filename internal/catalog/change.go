@@ -7,7 +7,7 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 )
 
-// Name is a table's or cube's full name.
+// Name is the full name of a table or a view.
 type Name struct {
 	Database string `json:"database"`
 	Name     string `json:"name"`
@@ -21,6 +21,9 @@ type Change struct {
 	DropTable      *Name  `json:"dropTable,omitempty"`
 	CreateCube     *Cube  `json:"createCube,omitempty"`
 	DropCube       *Name  `json:"dropCube,omitempty"`
+	CreateView     *View  `json:"createView,omitempty"`
+	ReplaceView    *View  `json:"replaceView,omitempty"`
+	DropView       *Name  `json:"dropView,omitempty"`
 	PutUser        *User  `json:"putUser,omitempty"`
 }
 
@@ -42,6 +45,13 @@ func (c *Catalog) Apply(change *Change, id ID) (*Catalog, error) {
 		err = next.createCube(*change.CreateCube, id)
 	case change.DropCube != nil:
 		err = next.dropCube(*change.DropCube)
+	case change.CreateView != nil:
+		err = next.createView(change.CreateView)
+	case change.ReplaceView != nil:
+		_ = next.dropView(Name{change.ReplaceView.Database, change.ReplaceView.Name}) // there need not be one
+		err = next.createView(change.ReplaceView)
+	case change.DropView != nil:
+		err = next.dropView(*change.DropView)
 	case change.PutUser != nil:
 		next.Users = with(next.Users, change.PutUser.Name, change.PutUser)
 	default:
@@ -105,6 +115,22 @@ func (c *Catalog) dropCube(name Name) error {
 	return nil
 }
 
+func (c *Catalog) createView(view *View) error {
+	err := c.CheckFree(view.Database, view.Name)
+	if err == nil {
+		c.putView(Name{view.Database, view.Name}, view)
+	}
+	return err
+}
+
+func (c *Catalog) dropView(name Name) error {
+	if c.View(name.Database, name.Name) == nil || c.Cube(name.Database, name.Name) != nil {
+		return fault.New(fault.UnknownTable, "View '%s.%s' doesn't exist", name.Database, name.Name)
+	}
+	c.putView(name, nil)
+	return nil
+}
+
 func (c *Catalog) dropOrphanCubes() {
 	live := map[ID]bool{}
 	for _, table := range c.Tables() {
@@ -120,7 +146,7 @@ func (c *Catalog) dropOrphanCubes() {
 // CheckFree fails unless the database exists and nothing in it has the name.
 func (c *Catalog) CheckFree(database, name string) error {
 	found, err := c.Database(database)
-	if err == nil && (found.Tables[name] != nil || found.Cubes[name] != nil) {
+	if err == nil && (found.Tables[name] != nil || c.View(database, name) != nil) {
 		return fault.New(fault.TableExists, "Table '%s' already exists", name)
 	}
 	return err
@@ -135,6 +161,12 @@ func (c *Catalog) putTable(name Name, table *Table) {
 func (c *Catalog) putCube(name Name, cube *Cube) {
 	database := *c.Databases[name.Database]
 	database.Cubes = with(database.Cubes, name.Name, cube)
+	c.Databases = with(c.Databases, name.Database, &database)
+}
+
+func (c *Catalog) putView(name Name, view *View) {
+	database := *c.Databases[name.Database]
+	database.Views = with(database.Views, name.Name, view)
 	c.Databases = with(c.Databases, name.Database, &database)
 }
 

@@ -76,19 +76,24 @@ func (t *Table) Types() []types.Type {
 	return list
 }
 
-// Cube is the definition of a materialized view.
-type Cube struct {
-	ID       ID     `json:"id"`
+// View is a named query.
+type View struct {
 	Database string `json:"database"`
 	Name     string `json:"name"`
-	// Table is the table that the query aggregates.
-	Table ID `json:"table"`
 	// Query is the defining SELECT as typed. QueryDatabase was current when it was.
 	Query         string `json:"query"`
 	QueryDatabase string `json:"queryDatabase"`
 	// ColumnNames, if given, rename the query's columns.
 	ColumnNames []string `json:"columnNames,omitempty"`
 	Comment     string   `json:"comment,omitempty"`
+}
+
+// Cube is the definition of a materialized view.
+type Cube struct {
+	View
+	ID ID `json:"id"`
+	// Table is the table that the query aggregates.
+	Table ID `json:"table"`
 }
 
 // User is an account.

@@ -79,6 +79,8 @@ func scanUnder(aggregate *plan.Aggregate) *plan.Scan {
 			node = n.Input
 		case *plan.Project:
 			node = n.Input
+		case *plan.Shared:
+			node = n.Input
 		default:
 			scan, _ := node.(*plan.Scan)
 			return scan
@@ -117,6 +119,9 @@ func (f *flattener) expr(e plan.Expr) plan.Expr {
 }
 
 func (d *definition) flatten(aggregate *plan.Aggregate) (flat, error) {
+	if aggregate.Sets != nil {
+		return flat{}, errors.New("the query has grouping sets")
+	}
 	f := flattener{values: map[*plan.Column]plan.Expr{}}
 	var result flat
 	var pass func(plan.Node)
@@ -126,6 +131,8 @@ func (d *definition) flatten(aggregate *plan.Aggregate) (flat, error) {
 			for i, ordinal := range n.Ordinals {
 				f.values[n.Output[i]] = d.base[ordinal]
 			}
+		case *plan.Shared:
+			pass(n.Input)
 		case *plan.Filter:
 			pass(n.Input)
 			result.filter = append(result.filter, plan.Conjuncts(f.expr(n.Predicate))...)

@@ -54,6 +54,9 @@ func (r Runner) Files(ctx context.Context, store blob.Store, pattern string) (*p
 	err = r.Engine.Each(ctx, sql, []types.Type{text, text}, func(row types.Row) error {
 		name := strings.Clone(row[0].Str)
 		files.Output, files.Names = append(files.Output, &plan.Column{Name: name, Of: fileType(row[1].Str)}), append(files.Names, name)
+		if strings.HasSuffix(row[1].Str, "TIME ZONE") || strings.HasPrefix(row[1].Str, "TIMESTAMPTZ") {
+			files.Instants = append(files.Instants, files.Output[len(files.Output)-1])
+		}
 		return nil
 	})
 	if err != nil && ctx.Err() == nil {

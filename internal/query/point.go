@@ -37,7 +37,7 @@ func (r Runner) ShortCuts(root plan.Node) (plan.Node, error) {
 
 func (r Runner) counted(n *plan.Aggregate) plan.Node {
 	scan, ok := n.Input.(*plan.Scan)
-	if !ok || len(n.Groups) > 0 || len(n.Measures) != 1 || n.Measures[0].Arg != nil || r.Transaction.Wrote(scan.Table.ID) {
+	if !ok || len(n.Groups) > 0 || len(n.Measures) != 1 || n.Measures[0].Arg != nil || n.Sets != nil || r.Transaction.Wrote(scan.Table.ID) {
 		return nil
 	}
 	count := r.Transaction.Snapshot().Table(scan.Table.ID).Visible.Len()

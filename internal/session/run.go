@@ -16,6 +16,8 @@ import (
 // run is one statement while it runs.
 type run struct {
 	*Session
+	// settings are the session's, after the statement's hints.
+	settings   settings
 	ctx        context.Context
 	statement  *Statement
 	parameters []types.Constant
@@ -43,9 +45,17 @@ func (r *run) releaseCubes() {
 }
 
 func (r *run) bind() (plan.Statement, error) {
-	return bind.Statement(r.statement.tree, bind.Environment{
-		Catalog: r.transaction.Snapshot().Catalog, Database: r.database, Parameters: r.parameters, Session: r,
-	})
+	environment := bind.Environment{Catalog: r.transaction.Snapshot().Catalog, Database: r.database, Parameters: r.parameters, Session: r}
+	if r.statement.hints != nil {
+		hints, err := bind.Statement(r.statement.hints, environment)
+		if err == nil {
+			r.settings, err = r.assigned(r.Session.settings, hints.(*plan.Set))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return bind.Statement(r.statement.tree, environment)
 }
 
 func (r *run) runner() query.Runner {
@@ -85,7 +95,7 @@ func (r *run) execute() (result *Result, err error) {
 
 // joinTransaction keeps the statement's transaction open when autocommit is off, unless it is a query of no table.
 func (r *run) joinTransaction(query plan.Node) {
-	if !r.settings.autocommit && (query == nil || plan.Any(query, func(*plan.Scan) bool { return true })) {
+	if !r.Autocommit() && (query == nil || plan.Any(query, func(*plan.Scan) bool { return true })) {
 		r.Session.transaction = r.transaction
 	}
 }

@@ -93,17 +93,18 @@ type Statement struct {
 	// Parameters counts its question marks.
 	Parameters int
 
-	text string
-	tree syntax.Statement
+	text  string
+	tree  syntax.Statement
+	hints *syntax.Set
 }
 
 // Parse parses a statement.
 func Parse(text string) (*Statement, error) {
-	tree, parameters, err := syntax.Parse(text)
+	parsed, err := syntax.Parse(text)
 	if err != nil {
 		return nil, fault.Locate(err, text)
 	}
-	return &Statement{parameters, text, tree}, nil
+	return &Statement{parsed.Parameters, text, parsed.Statement, parsed.Hints}, nil
 }
 
 // ControlsTransaction reports whether the statement is BEGIN, COMMIT or ROLLBACK.
@@ -122,7 +123,7 @@ func (s *Session) Describe(ctx context.Context, statement *Statement) (_ []Colum
 	default:
 		return nil, nil
 	}
-	r := &run{Session: s, ctx: ctx, statement: statement, transaction: s.service.Store.Begin()}
+	r := &run{Session: s, settings: s.settings, ctx: ctx, statement: statement, transaction: s.service.Store.Begin()}
 	defer r.transaction.Rollback()
 	bound, err := r.bind()
 	if err != nil {
@@ -145,7 +146,7 @@ func (s *Session) Execute(ctx context.Context, statement *Statement, parameters 
 	if len(parameters) != statement.Parameters {
 		return nil, fault.New(fault.Invalid, "the statement has %d parameters, but %d are given", statement.Parameters, len(parameters))
 	}
-	r := &run{Session: s, ctx: ctx, statement: statement, parameters: parameters}
+	r := &run{Session: s, settings: s.settings, ctx: ctx, statement: statement, parameters: parameters}
 	result, err := r.execute()
 	if err != nil {
 		return nil, fault.Locate(err, statement.text)

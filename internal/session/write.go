@@ -167,6 +167,6 @@ func keepingStored(w write) (plan.Node, error) {
 	}
 	joined := &plan.Join{Kind: plan.LeftJoin, Left: source, Right: stored, On: function.And(conditions...)}
 	rows := plan.NewProject(joined, append(exprs, source.Number)...)
-	sorted := &plan.Sort{Input: rows, Keys: []plan.SortKey{{Column: rows.Output[len(given)]}}}
+	sorted := &plan.Sort{Input: rows, Keys: []plan.SortKey{{Expr: rows.Output[len(given)]}}}
 	return plan.Pick(sorted, rows.Output[:len(given)]), nil
 }

@@ -99,7 +99,7 @@ func AgreeOn(query string, freshet, peer Client) error {
 		err = agree(ours, theirs)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", query, err)
+		return fmt.Errorf("%w, in %.60q", err, query)
 	}
 	return nil
 }

@@ -111,8 +111,10 @@ func Generate(dir string, scale float64) error {
 }
 
 // Queries returns the 22 queries of TPC-H, as the peer ships them.
-func Queries(peer *sql.DB) ([]string, error) {
-	rows, err := Fetch(peer, "SELECT query FROM tpch_queries() ORDER BY query_nr")
+func Queries(peer *sql.DB) ([]string, error) { return queriesOf(peer, "tpch") }
+
+func queriesOf(peer *sql.DB, benchmark string) ([]string, error) {
+	rows, err := Fetch(peer, "SELECT query FROM "+benchmark+"_queries() ORDER BY query_nr")
 	var queries []string
 	for _, row := range rows {
 		queries = append(queries, row[0])

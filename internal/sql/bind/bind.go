@@ -20,6 +20,8 @@ type Session interface {
 	Variable(name string) (types.Constant, error)
 	// Function returns the value of a function such as database(), if it is one.
 	Function(name string) (types.Constant, bool)
+	// Zone returns the session's time zone.
+	Zone() *time.Location
 	// Files finds the files of a FILES() path and all their columns. A column
 	// whose type Freshet lacks has the Null type.
 	Files(pattern string) (*plan.Files, error)
@@ -41,6 +43,7 @@ type binder struct {
 	now       time.Time
 	relations int
 	depth     int
+	common    map[*syntax.Derived]*plan.CommonTable
 }
 
 type failure struct{ err error }
@@ -75,14 +78,25 @@ func Statement(statement syntax.Statement, environment Environment) (bound plan.
 // Cube binds a cube's defining query.
 func Cube(cube *catalog.Cube, in *catalog.Catalog) (query *plan.Query, err error) {
 	defer recoverFailure(&err)
-	return bindCube(cube, in), nil
+	b := binder{Environment: Environment{Catalog: in}}
+	return b.view(syntax.At(0), &cube.View), nil
 }
 
-func bindCube(cube *catalog.Cube, in *catalog.Catalog) *plan.Query {
-	parsed, _, err := syntax.Parse(cube.Query)
-	check(syntax.At(0), err)
-	b := binder{Environment: Environment{Catalog: in, Database: cube.QueryDatabase}}
-	return renamed(parsed, b.query(parsed.(*syntax.Query), nil), cube.ColumnNames)
+// view binds a view's query. An error in it is placed where the view is used.
+func (b *binder) view(at syntax.Node, view *catalog.View) *plan.Query {
+	outer := b.Environment
+	b.Database, b.Parameters = view.QueryDatabase, nil
+	query, err := func() (query *plan.Query, err error) {
+		defer recoverFailure(&err)
+		parsed, err := syntax.Parse(view.Query)
+		check(at, err)
+		return renamed(at, b.query(parsed.Statement.(*syntax.Query), nil), view.ColumnNames), nil
+	}()
+	if b.Environment = outer; err != nil {
+		cause := fault.From(err)
+		fail(at, cause.Class, "in view %s: %.300s", view.Name, cause.Message)
+	}
+	return query
 }
 
 var transactions = map[string]plan.Transaction{"BEGIN": plan.Begin, "COMMIT": plan.Commit, "ROLLBACK": plan.Rollback}

@@ -31,14 +31,16 @@ func (b *binder) define(statement syntax.Statement) plan.Statement {
 		checkName(s, define.Change.CreateDatabase, maxDatabaseName)
 	case *syntax.CreateTable:
 		define.Change.CreateTable, define.Lenient = b.createTable(s), s.IfNotExists
-	case *syntax.CreateCube:
-		define.Change.CreateCube, define.Lenient = b.createCube(s), s.IfNotExists
+	case *syntax.CreateView:
+		define.Change, define.Lenient = b.createView(s), s.IfNotExists
 	case *syntax.Drop:
 		switch define.Lenient = s.IfExists; s.Object {
 		case syntax.DatabaseObject:
 			define.Change.DropDatabase = databaseName(s.Name)
 		case syntax.TableObject:
 			define.Change.DropTable = new(b.qualified(s.Name))
+		case syntax.ViewObject:
+			define.Change.DropView = new(b.qualified(s.Name))
 		case syntax.CubeObject:
 			define.Change.DropCube = new(b.qualified(s.Name))
 		}
@@ -112,22 +114,35 @@ func properties(list []syntax.Property) map[string]string {
 	return kept
 }
 
-func (b *binder) createCube(s *syntax.CreateCube) *catalog.Cube {
+func (b *binder) createView(s *syntax.CreateView) *catalog.Change {
 	name := b.qualified(s.Name)
 	checkName(s, name.Name, maxName)
 	properties(s.Properties)
-	cube := &catalog.Cube{
+	view := catalog.View{
 		Database: name.Database, Name: name.Name, Query: s.Text, QueryDatabase: b.Database, ColumnNames: s.Columns, Comment: s.Comment,
 	}
 	stored := binder{Environment: Environment{Catalog: b.Catalog, Database: b.Database}}
+	if !s.Materialized {
+		stored.Session = b.Session
+	}
+	if len(b.Parameters) > 0 {
+		fail(s.Query, fault.Invalid, "a view cannot have parameters")
+	}
 	query := renamed(s, stored.query(s.Query, nil), s.Columns)
 	for i, column := range query.Names {
 		if slices.ContainsFunc(query.Names[:i], func(other string) bool { return strings.EqualFold(other, column) }) {
 			fail(s.Query, fault.DuplicateColumn, "Duplicate column name '%s'", column)
 		}
 	}
+	switch {
+	case s.OrReplace:
+		return &catalog.Change{ReplaceView: &view}
+	case !s.Materialized:
+		return &catalog.Change{CreateView: &view}
+	}
+	cube := &catalog.Cube{View: view}
 	if !plan.Any(query.Root, func(scan *plan.Scan) bool { cube.Table = scan.Table.ID; return true }) {
 		fail(s.Query, fault.Invalid, "a materialized view must read a table")
 	}
-	return cube
+	return &catalog.Change{CreateCube: cube}
 }

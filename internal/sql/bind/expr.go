@@ -1,6 +1,7 @@
 package bind
 
 import (
+	"math"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -76,36 +77,62 @@ func (b *binder) cast(e *syntax.Cast, s *scope) plan.Expr {
 	return converted
 }
 
+// clock returns the time at which the statement started, in the session's zone, with so many digits of a second.
+func (b *binder) clock(t types.Type, zone *time.Location, digits int) types.Constant {
+	if b.now.IsZero() {
+		b.now = time.Now()
+	}
+	instant := b.now.Truncate(time.Second / time.Duration(math.Pow10(digits)))
+	return types.Constant{Type: t, Value: types.NewTime(t, function.WallClock(instant, zone))}
+}
+
 // clocks are the functions of the statement's start time.
 var clocks = map[string]types.Kind{
 	"now": types.Datetime, "current_timestamp": types.Datetime, "utc_timestamp": types.Datetime,
 	"localtime": types.Datetime, "localtimestamp": types.Datetime, "curdate": types.Date, "current_date": types.Date,
 }
 
-func (b *binder) clock(t types.Type) types.Constant {
-	if b.now.IsZero() {
-		b.now = time.Now().Truncate(time.Second)
+func (b *binder) clockCall(e *syntax.Call) plan.Expr {
+	b.needSession(e, e.Name+"()")
+	zone, digits := b.Session.Zone(), int64(0)
+	if e.Name == "utc_timestamp" {
+		zone = time.UTC
 	}
-	return types.Constant{Type: t, Value: types.NewTime(t, b.now)}
+	if len(e.Args) > 0 {
+		if digits = b.count(e.Args[0]); digits > 6 || len(e.Args) > 1 {
+			fail(e, fault.Invalid, "%s takes a number of digits from 0 to 6", e.Name)
+		}
+	}
+	return literal(b.clock(types.Of(clocks[e.Name]), zone, int(digits)))
 }
 
 func (b *binder) call(e *syntax.Call, s *scope) plan.Expr {
-	if function.IsAggregate(e.Name) {
+	switch _, isClock := clocks[e.Name]; {
+	case e.Over != nil:
+		return b.window(e, s)
+	case function.IsAggregate(e.Name):
 		return b.aggregate(e, s)
-	}
-	if e.Distinct {
+	case function.IsAnalytic(e.Name):
+		fail(e, fault.Invalid, "%s needs an OVER clause", e.Name)
+	case e.Distinct:
 		fail(e, fault.UnknownFunction, "the aggregate function %s is not supported", e.Name)
-	}
-	if kind, ok := clocks[e.Name]; ok && len(e.Args) == 0 {
-		b.needSession(e, e.Name+"()")
-		return literal(b.clock(types.Of(kind)))
+	case isClock:
+		return b.clockCall(e)
 	}
 	if b.Session != nil && len(e.Args) == 0 {
 		if value, ok := b.Session.Function(e.Name); ok {
 			return literal(value)
 		}
 	}
-	return resolve(e, e.Name, b.exprs(e.Args, s)...)
+	args := b.exprs(e.Args, s)
+	if function.NeedsZone(e.Name) {
+		b.needSession(e, e.Name+"(), which depends on the time zone,")
+		if len(args) == 0 && e.Name == "unix_timestamp" {
+			return resolve(e, e.Name, function.String("UTC"), literal(b.clock(types.Of(types.Datetime), time.UTC, 0)))
+		}
+		args = append([]plan.Expr{function.String(b.Session.Zone().String())}, args...)
+	}
+	return resolve(e, e.Name, args...)
 }
 
 func resolve(at syntax.Node, name string, args ...plan.Expr) plan.Expr {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
@@ -21,6 +22,8 @@ func (b *binder) from(relation syntax.Relation, outer *scope) (plan.Node, []fiel
 		return b.derived(r, r.Alias, outer)
 	case *syntax.Files:
 		return b.files(r)
+	case *syntax.Series:
+		return b.series(r)
 	case *syntax.Join:
 		return b.join(r, outer)
 	}
@@ -35,21 +38,55 @@ func (b *binder) derived(table *syntax.Derived, alias string, outer *scope) (pla
 func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
 	for s := outer; s != nil && len(r.Parts) == 1; s = s.outer {
 		if s.table != nil && s.table.Alias == r.Parts[0] {
-			return b.derived(s.table, cmp.Or(r.Alias, s.table.Alias), s.outer)
+			node, fields := b.derived(s.table, cmp.Or(r.Alias, s.table.Alias), s.outer)
+			return b.share(node, s), fields
 		}
 	}
 	name := b.qualified(r.Name)
-	cube := b.Catalog.Cube(name.Database, name.Name)
-	if cube == nil {
+	view := b.Catalog.View(name.Database, name.Name)
+	if view == nil {
 		return scanOf(b.table(r.Name), r.Alias)
 	}
 	// A materialized view stands for its query, which the cube then answers.
-	b.needSession(r, "another materialized view")
+	b.needSession(r, "another view")
 	if r.Alias != "" {
 		name = catalog.Name{Name: r.Alias}
 	}
-	query := bindCube(cube, b.Catalog)
+	query := b.view(r, view)
 	return query.Root, fieldsOf(query, name)
+}
+
+// share marks a use of the common table expression that a scope adds, unless an outer query's columns can reach it.
+func (b *binder) share(node plan.Node, in *scope) plan.Node {
+	for s := in; s != nil; s = s.outer {
+		if s.table == nil {
+			return node
+		}
+	}
+	if b.common == nil {
+		b.common = map[*syntax.Derived]*plan.CommonTable{}
+	}
+	if b.common[in.table] == nil {
+		b.common[in.table] = &plan.CommonTable{Name: in.table.Alias}
+	}
+	return &plan.Shared{Input: node, Table: b.common[in.table]}
+}
+
+func (b *binder) series(r *syntax.Series) (plan.Node, []field) {
+	args, common := function.Unify(b.exprs(r.Args, &scope{}))
+	bounds := []int64{0, 0, 1}
+	for i, arg := range args {
+		value, ok := arg.(*plan.Literal)
+		if !ok || !common.IsInteger() || !value.Value.Valid || !value.Value.Num.IsInt64() || len(args) < 2 || len(args) > 3 {
+			fail(r, fault.Invalid, "generate_series takes a first and a last number, and perhaps a step, all constant BIGINTs")
+		}
+		bounds[i] = value.Value.Int()
+	}
+	if bounds[2] == 0 {
+		fail(r, fault.Invalid, "the step of generate_series cannot be 0")
+	}
+	node := &plan.Series{First: bounds[0], Last: bounds[1], Step: bounds[2], Output: &plan.Column{Name: "generate_series", Of: common}}
+	return node, fieldsOf(renamed(r, &plan.Query{Root: node, Names: []string{node.Output.Name}}, r.Columns), catalog.Name{Name: r.Alias})
 }
 
 func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
@@ -80,6 +117,9 @@ func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
 		if !slices.Contains(node.Output, column) {
 			node.Output, node.Names = append(node.Output, column), append(node.Names, column.Name)
 		}
+		if zone := b.Session.Zone(); zone != time.UTC && slices.Contains(node.Instants, column) {
+			return resolve(r, "convert_tz", column, function.String("UTC"), function.String(zone.String()))
+		}
 		return column
 	}
 	fields := make([]field, len(columns))
@@ -89,13 +129,17 @@ func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
 	return node, fields
 }
 
-var joinKinds = map[string]plan.JoinKind{"INNER": plan.InnerJoin, "LEFT": plan.LeftJoin, "RIGHT": plan.RightJoin, "FULL": plan.FullJoin}
+var joinKinds = map[string]plan.JoinKind{"INNER": plan.InnerJoin, "LEFT": plan.LeftJoin, "RIGHT": plan.RightJoin, "FULL": plan.FullJoin,
+	"LEFT SEMI": plan.SemiJoin, "RIGHT SEMI": plan.SemiJoin, "LEFT ANTI": plan.AntiJoin, "RIGHT ANTI": plan.AntiJoin}
 
 func (b *binder) join(r *syntax.Join, outer *scope) (plan.Node, []field) {
 	node := &plan.Join{Kind: joinKinds[r.Kind]}
 	var left, right []field
 	node.Left, left = b.from(r.Left, outer)
 	node.Right, right = b.from(r.Right, outer)
+	if strings.HasPrefix(r.Kind, "RIGHT ") {
+		node.Left, node.Right, left, right = node.Right, node.Left, right, left
+	}
 	for _, f := range right {
 		if f.index == 0 && f.table.Name != "" && slices.ContainsFunc(left, func(other field) bool { return other.table == f.table }) {
 			fail(r.Right, fault.Invalid, "Not unique table/alias: '%s'", f.table.Name)
@@ -124,6 +168,9 @@ func (b *binder) join(r *syntax.Join, outer *scope) (plan.Node, []field) {
 		node.On = b.condition(r.On, &scope{outer: outer, fields: fields})
 	} else if conditions != nil {
 		node.On = function.And(conditions...)
+	}
+	if node.Kind >= plan.SemiJoin {
+		fields = fields[:len(shared)+len(left)]
 	}
 	return node, fields
 }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
@@ -21,6 +22,7 @@ type outside struct{}
 
 func (outside) Variable(string) (types.Constant, error) { return types.Constant{}, nil }
 func (outside) Function(string) (types.Constant, bool)  { return types.Constant{}, false }
+func (outside) Zone() *time.Location                    { return time.UTC }
 func (outside) Files(string) (*plan.Files, error)       { return &plan.Files{}, nil }
 func (outside) Leaf(plan.Node) (string, error)          { return "leaf", nil }
 
@@ -29,11 +31,11 @@ func (outside) Call(func(types.Row) (types.Value, error), []types.Type, types.Ty
 }
 
 func bound(text string, in *catalog.Catalog) (plan.Statement, error) {
-	tree, _, err := syntax.Parse(text)
+	parsed, err := syntax.Parse(text)
 	if err != nil {
 		return nil, err
 	}
-	return bind.Statement(tree, bind.Environment{Catalog: in, Database: "test", Session: outside{}})
+	return bind.Statement(parsed.Statement, bind.Environment{Catalog: in, Database: "test", Session: outside{}})
 }
 
 // FuzzFrontEnd starts from the statements of the SQL test files, against the tables that they create.

@@ -16,26 +16,41 @@ type grouping struct {
 	measures []plan.Measure
 	// keys and results hold the groups and the measures.
 	keys, results []*plan.Column
+	sets          [][]int
 }
 
-func (g *grouping) active() bool { return len(g.groups)+len(g.measures) > 0 }
+func (g *grouping) active() bool { return len(g.groups)+len(g.measures)+len(g.sets) > 0 }
 
 func (g *grouping) groupOf(e plan.Expr) int {
 	return slices.IndexFunc(g.groups, func(group plan.Expr) bool { return plan.Same(group, e) })
 }
 
-func (g *grouping) addGroup(at syntax.Node, e plan.Expr) {
+// addGroup returns the place of a group expression.
+func (g *grouping) addGroup(at syntax.Node, e plan.Expr) int {
 	if plan.Contains(e, func(part plan.Expr) bool { return isAmong(part, g.results) }) {
 		fail(at, fault.NotGrouped, "GROUP BY cannot hold an aggregate")
 	}
 	if g.groupOf(e) < 0 {
 		g.groups, g.keys = append(g.groups, e), append(g.keys, plan.NewColumn(e))
 	}
+	return g.groupOf(e)
+}
+
+// addSets takes grouping sets as places in a GROUP BY clause, whose items have the given places among the groups.
+func (g *grouping) addSets(sets [][]int, places []int) {
+	for _, set := range sets {
+		var members []int
+		for _, item := range set {
+			members = append(members, places[item])
+		}
+		slices.Sort(members)
+		g.sets = append(g.sets, slices.Compact(members))
+	}
 }
 
 func (g *grouping) addMeasure(measure plan.Measure) plan.Expr {
 	for i, other := range g.measures {
-		if other.Primitive == measure.Primitive && other.Distinct == measure.Distinct && plan.Same(other.Arg, measure.Arg) {
+		if other.Same(measure) {
 			return g.results[i]
 		}
 	}
@@ -44,8 +59,13 @@ func (g *grouping) addMeasure(measure plan.Measure) plan.Expr {
 	return result
 }
 
-func (g *grouping) node() plan.Node {
-	return &plan.Aggregate{Input: g.input, Groups: g.groups, Measures: g.measures, Output: slices.Concat(g.keys, g.results)}
+func (g *grouping) node(at syntax.Node) plan.Node {
+	for _, measure := range g.measures {
+		if measure.Primitive == plan.Grouping && slices.ContainsFunc(measure.Args(), func(arg plan.Expr) bool { return g.groupOf(arg) < 0 }) {
+			fail(at, fault.NotGrouped, "the arguments of grouping() must be in GROUP BY")
+		}
+	}
+	return &plan.Aggregate{Input: g.input, Groups: g.groups, Measures: g.measures, Output: slices.Concat(g.keys, g.results), Sets: g.sets}
 }
 
 func isAmong(e plan.Expr, columns []*plan.Column) bool {
@@ -77,21 +97,37 @@ func (g *grouping) lift(at syntax.Node, root plan.Expr) plan.Expr {
 	return expr(root)
 }
 
+// use binds what is inside the parentheses of an aggregate or a window function.
+func (b *binder) use(e *syntax.Call, s *scope) function.Use {
+	use := function.Use{Name: e.Name, Distinct: e.Distinct, Args: b.exprs(e.Args, s)}
+	// A number in ORDER BY names an argument.
+	args := &selectList{exprs: use.Args, names: make([]string, len(use.Args))}
+	for _, order := range e.OrderBy {
+		use.Order = append(use.Order, sortKey(order, b.key(order.Expr, args, s)))
+	}
+	if e.Separator != nil {
+		use.Separator = b.expr(e.Separator, s)
+	}
+	return use
+}
+
+func sortKey(order syntax.Order, e plan.Expr) plan.SortKey {
+	return plan.SortKey{Expr: e, Descending: order.Descending, NullsFirst: order.NullsFirst}
+}
+
 func (b *binder) aggregate(e *syntax.Call, s *scope) plan.Expr {
 	g := s.grouping
 	if g == nil {
 		fail(e, fault.NotGrouped, "the aggregate %s is not allowed here", e.Name)
 	}
-	args := b.exprs(e.Args, &scope{outer: s.outer, fields: s.fields})
-	for _, arg := range args {
+	use := b.use(e, &scope{outer: s.outer, fields: s.fields})
+	for _, arg := range use.Args {
 		isColumn := func(part plan.Expr) bool { _, ok := part.(*plan.Column); return ok }
 		if plan.Contains(arg, isColumn) && !plan.Contains(arg, func(part plan.Expr) bool { return isAmong(part, g.input.Columns()) }) {
 			fail(e, fault.Unsupported, "an aggregate over only an outer query's columns is not supported")
 		}
 	}
-	result, err := function.Aggregate(e.Name, args, func(primitive plan.Primitive, arg plan.Expr) plan.Expr {
-		return g.addMeasure(plan.Measure{Primitive: primitive, Distinct: e.Distinct, Arg: arg})
-	})
+	result, err := function.Aggregate(use, g.addMeasure)
 	check(e, err)
 	return result
 }

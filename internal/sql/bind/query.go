@@ -45,7 +45,7 @@ func (b *binder) query(q *syntax.Query, outer *scope) *plan.Query {
 // maxCount is more rows than any relation has.
 const maxCount = 1 << 60
 
-// count returns a number of LIMIT; 0 if it is absent, or a parameter without a value yet.
+// count returns a number such as that of LIMIT; 0 if it is absent, or a parameter without a value yet.
 func (b *binder) count(e syntax.Expr) int64 {
 	if parameter, ok := e.(*syntax.Parameter); e == nil || ok && b.Session != nil && parameter.Index >= len(b.Parameters) {
 		return 0
@@ -53,7 +53,7 @@ func (b *binder) count(e syntax.Expr) int64 {
 	constant, _ := b.constant(e)
 	n, err := types.Convert(constant.Value, constant.Type, types.Of(types.LargeInt))
 	if err != nil || !n.Valid || n.Num.Hi < 0 || constant.Type.Scale > 0 {
-		fail(e, fault.Invalid, "LIMIT needs a whole number that is not negative")
+		fail(e, fault.Invalid, "this must be a constant whole number that is not negative")
 	}
 	if n.Num.Cmp(types.Int128Of(maxCount)) > 0 {
 		return maxCount

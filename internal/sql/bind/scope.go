@@ -42,6 +42,8 @@ type scope struct {
 	table *syntax.Derived
 	// grouping collects aggregates; nil where they are not allowed.
 	grouping *grouping
+	// windows collects window functions; nil where they are not allowed.
+	windows *windowing
 	// alias resolves a bare name to an item of the select list, or to nil.
 	alias func(name *syntax.Name) plan.Expr
 }

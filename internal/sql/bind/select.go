@@ -84,8 +84,8 @@ func (b *binder) selectBlock(block *syntax.Select, orderBy []syntax.Order, outer
 	if block.Where != nil {
 		input = &plan.Filter{Input: input, Predicate: b.condition(block.Where, &scope{outer: outer, fields: fields})}
 	}
-	g := &grouping{input: input}
-	s := &scope{outer: outer, fields: fields, grouping: g}
+	g, windows := &grouping{input: input}, &windowing{}
+	s := &scope{outer: outer, fields: fields, grouping: g, windows: windows}
 	list := b.selectList(block.Items, s)
 
 	// GROUP BY prefers a column to an alias, HAVING only a grouped column, and ORDER BY prefers the alias.
@@ -98,22 +98,29 @@ func (b *binder) selectBlock(block *syntax.Select, orderBy []syntax.Order, outer
 		}
 	}
 	s.alias = preferring(func(*field) bool { return true })
-	for _, group := range block.GroupBy {
-		g.addGroup(group, b.key(group, list, s))
+	places := make([]int, len(block.GroupBy))
+	for i, group := range block.GroupBy {
+		places[i] = g.addGroup(group, windows.refuseIn(group, b.key(group, list, s)))
 	}
-	var having plan.Expr
+	g.addSets(block.Sets, places)
+	var having, qualify plan.Expr
 	if block.Having != nil {
 		s.alias = preferring(func(column *field) bool { return g.groupOf(column.expr()) >= 0 })
-		having = b.condition(block.Having, s)
+		having = windows.refuseIn(block.Having, b.condition(block.Having, s))
 	}
-	s.alias = list.named
+	if s.alias = list.named; block.Qualify != nil {
+		qualify = b.condition(block.Qualify, s)
+	}
 	sortItems := b.sortItems(orderBy, list, s, block.Distinct)
 
 	if g.active() {
-		input = g.node()
+		input = g.node(block)
 	}
 	if having != nil {
 		input = &plan.Filter{Input: input, Predicate: g.lift(block.Having, having)}
+	}
+	if input = windows.over(block, input, g); qualify != nil {
+		input = &plan.Filter{Input: input, Predicate: g.lift(block.Qualify, qualify)}
 	}
 	for i, e := range list.exprs {
 		list.exprs[i] = g.lift(list.positions[i], e)
@@ -151,7 +158,7 @@ func (l *selectList) finish(input plan.Node, distinct bool, orderBy []syntax.Ord
 	if len(orderBy) > 0 {
 		keys := make([]plan.SortKey, len(orderBy))
 		for i, order := range orderBy {
-			keys[i] = plan.SortKey{Column: root.Columns()[sortItems[i]], Descending: order.Descending, NullsFirst: order.NullsFirst}
+			keys[i] = sortKey(order, root.Columns()[sortItems[i]])
 		}
 		root = &plan.Sort{Input: root, Keys: keys}
 	}

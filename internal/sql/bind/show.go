@@ -37,6 +37,7 @@ func (b *binder) show(s *syntax.Show) plan.Statement {
 		check(s, err)
 		names = slices.Collect(maps.Keys(database.Cubes))
 		if s.Object == syntax.TableObject {
+			names = slices.AppendSeq(names, maps.Keys(database.Views))
 			headings, names = []string{"Tables_in_" + in}, slices.AppendSeq(names, maps.Keys(database.Tables))
 		} else {
 			headings = []string{"name", "database_name", "text"}
@@ -65,8 +66,8 @@ func (b *binder) describe(s *syntax.Describe) plan.Statement {
 		rows = append(rows, row)
 	}
 	name := b.qualified(s.Name)
-	if cube := b.Catalog.Cube(name.Database, name.Name); cube != nil {
-		query := bindCube(cube, b.Catalog)
+	if view := b.Catalog.View(name.Database, name.Name); view != nil {
+		query := b.view(s, view)
 		for i, column := range query.Root.Columns() {
 			add(query.Names[i], column.Of, false, false, types.Value{})
 		}

@@ -32,7 +32,7 @@ func ordinals(table *catalog.Table, names []syntax.Name) []int {
 func (b *binder) defaultOf(column *catalog.Column) types.Constant {
 	switch {
 	case column.DefaultNow:
-		return b.clock(types.Of(types.Datetime))
+		return b.clock(types.Of(types.Datetime), b.Session.Zone(), 0)
 	case column.Default != nil:
 		return types.Constant{Type: types.Of(types.Varchar), Value: types.NewString(*column.Default)}
 	}

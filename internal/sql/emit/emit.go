@@ -4,6 +4,7 @@ package emit
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,8 +26,11 @@ type Sources interface {
 
 // Query spells a plan as a SELECT that has the plan's columns.
 func Query(root plan.Node, sources Sources) (string, error) {
-	e := emitter{sources: sources, names: map[*plan.Column]string{}}
+	e := emitter{sources: sources, names: map[*plan.Column]string{}, common: map[*plan.CommonTable]string{}}
 	sql := e.query(root)
+	if e.definitions != nil {
+		sql = "WITH " + strings.Join(e.definitions, ", ") + " " + sql
+	}
 	return sql, e.err
 }
 
@@ -34,9 +38,12 @@ func Query(root plan.Node, sources Sources) (string, error) {
 type emitter struct {
 	sources Sources
 	// names is the SQL for each column where it is now in scope.
-	names  map[*plan.Column]string
-	serial int
-	err    error
+	names map[*plan.Column]string
+	// common names the common tables, each of which is defined after those that it uses.
+	common      map[*plan.CommonTable]string
+	definitions []string
+	serial      int
+	err         error
 }
 
 // stage is the last clause of a SELECT that is in use. A node joins the block
@@ -117,6 +124,13 @@ func (e *emitter) block(node plan.Node) block {
 		b := e.input(n.Input, stageWhere)
 		b.stage, e.names[n.Number] = stageSelect, "row_number() OVER ()"
 		return b
+	case *plan.Shared:
+		return e.shared(n)
+	case *plan.Series:
+		return e.table(fmt.Sprintf("(SELECT CAST(n AS %s) FROM generate_series(%d, %d, %d) AS series(n))",
+			n.Output.Of.Physical(), n.First, n.Last, n.Step), n.Columns())
+	case *plan.Window:
+		return e.window(n)
 	case *plan.Join:
 		return e.join(n)
 	case *plan.Aggregate:
@@ -155,10 +169,24 @@ func (e *emitter) project(n *plan.Project) block {
 	if most == stageWhere {
 		b.stage = stageSelect
 	}
+	// Each use of the column must see one value, so its SQL cannot be repeated.
+	if slices.ContainsFunc(n.Exprs, plan.IsVolatile) {
+		return e.table("("+e.selection(b, n.Output)+")", n.Output)
+	}
 	return b
 }
 
-var joinKeywords = [...]string{plan.InnerJoin: " JOIN ", plan.LeftJoin: " LEFT JOIN ", plan.RightJoin: " RIGHT JOIN ", plan.FullJoin: " FULL JOIN "}
+func (e *emitter) shared(n *plan.Shared) block {
+	if e.common[n.Table] == "" {
+		sql := e.query(n.Input)
+		e.common[n.Table] = e.fresh("w")
+		e.definitions = append(e.definitions, e.common[n.Table]+" AS ("+sql+")")
+	}
+	return e.table(e.common[n.Table], n.Columns())
+}
+
+var joinKeywords = [...]string{plan.InnerJoin: " JOIN ", plan.LeftJoin: " LEFT JOIN ", plan.RightJoin: " RIGHT JOIN ", plan.FullJoin: " FULL JOIN ",
+	plan.SemiJoin: " SEMI JOIN ", plan.AntiJoin: " ANTI JOIN "}
 
 func (e *emitter) join(n *plan.Join) block {
 	left, right := e.input(n.Left, stageFrom).from, e.input(n.Right, stageFrom).from
@@ -171,65 +199,28 @@ func (e *emitter) join(n *plan.Join) block {
 	return block{from: "(" + left + joinKeywords[n.Kind] + right + " ON true)"}
 }
 
-// aggregate computes the groups and arguments in a block of their own. GROUP BY
-// then sees only names, and an argument from an outer query stays in this one.
-func (e *emitter) aggregate(n *plan.Aggregate) block {
-	operands := &plan.Project{Input: n.Input}
-	operand := func(expr plan.Expr) *plan.Column {
-		column := &plan.Column{Of: expr.Type()}
-		operands.Output, operands.Exprs = append(operands.Output, column), append(operands.Exprs, expr)
-		return column
-	}
-	for _, group := range n.Groups {
-		operand(group)
-	}
-	args := make([]*plan.Column, len(n.Measures))
-	for i, measure := range n.Measures {
-		if measure.Arg != nil {
-			args[i] = operand(measure.Arg)
-		}
-	}
-	b := e.table("("+e.query(operands)+")", operands.Output)
-	b.stage = stageGroup
-	groups := make([]string, len(n.Groups))
-	for i := range groups {
-		groups[i] = e.names[operands.Output[i]]
-		e.names[n.Output[i]] = groups[i]
-	}
-	if len(groups) > 0 {
-		b.group = " GROUP BY " + strings.Join(groups, ", ")
-	} else {
-		b.group = " GROUP BY ()"
-	}
-	for i, measure := range n.Measures {
-		arg := "*"
-		if measure.Arg != nil {
-			arg = e.names[args[i]]
-		}
-		if measure.Distinct {
-			arg = "DISTINCT " + arg
-		}
-		e.names[n.Output[len(groups)+i]] = string(measure.Primitive) + "(" + arg + ")"
-	}
+func (e *emitter) sort(n *plan.Sort) block {
+	b := e.input(n.Input, stageGroup)
+	b.stage, b.order = stageOrder, orderBy(n.Keys, e.expr)
 	return b
 }
 
-func (e *emitter) sort(n *plan.Sort) block {
-	b := e.input(n.Input, stageGroup)
-	keys := make([]string, len(n.Keys))
-	for i, key := range n.Keys {
-		keys[i] = e.expr(key.Column)
-		if key.Descending {
-			keys[i] += " DESC"
+func orderBy(keys []plan.SortKey, spell func(plan.Expr) string) string {
+	if len(keys) == 0 {
+		return ""
+	}
+	items := make([]string, len(keys))
+	for i, key := range keys {
+		if items[i] = spell(key.Expr); key.Descending {
+			items[i] += " DESC"
 		}
 		if key.NullsFirst {
-			keys[i] += " NULLS FIRST"
+			items[i] += " NULLS FIRST"
 		} else {
-			keys[i] += " NULLS LAST"
+			items[i] += " NULLS LAST"
 		}
 	}
-	b.stage, b.order = stageOrder, " ORDER BY "+strings.Join(keys, ", ")
-	return b
+	return " ORDER BY " + strings.Join(items, ", ")
 }
 
 var setKeywords = [...]string{plan.UnionAll: " UNION ALL ", plan.Union: " UNION ", plan.Intersect: " INTERSECT ", plan.Except: " EXCEPT "}

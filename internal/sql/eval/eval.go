@@ -21,6 +21,8 @@ func Compile(node plan.Node) Program {
 		return func() ([]types.Row, error) { return n.Rows, nil }
 	case *plan.Values:
 		return values(n)
+	case *plan.Shared:
+		return Compile(n.Input)
 	case *plan.Filter:
 		return then(n.Input, filter(n))
 	case *plan.Project:
@@ -117,12 +119,12 @@ func filter(n *plan.Filter) step {
 func sort(n *plan.Sort) step {
 	positions := make([]int, len(n.Keys))
 	for i, key := range n.Keys {
-		positions[i] = slices.Index(n.Input.Columns(), key.Column)
+		positions[i] = slices.Index(n.Input.Columns(), key.Expr.(*plan.Column))
 	}
 	compare := func(a, b types.Row) int {
 		for i, key := range n.Keys {
 			x, y := &a[positions[i]], &b[positions[i]]
-			order := types.Compare(key.Column.Of, *x, *y)
+			order := types.Compare(key.Expr.Type(), *x, *y)
 			if x.Valid && y.Valid && key.Descending || x.Valid != y.Valid && !key.NullsFirst {
 				order = -order
 			}

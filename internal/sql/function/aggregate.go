@@ -1,60 +1,218 @@
 package function
 
 import (
+	"cmp"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
+
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// Measurer returns the column that holds a primitive over an expression.
-type Measurer func(primitive plan.Primitive, arg plan.Expr) plan.Expr
+// Measurer returns the column that holds a primitive.
+type Measurer func(plan.Measure) plan.Expr
 
-// aggregates defines each aggregate as an expression over primitives.
-var aggregates = map[string]func(arg plan.Expr, measure Measurer) (plan.Expr, error){
-	"count": primitive(plan.Count),
-	"min":   primitive(plan.Min),
-	"max":   primitive(plan.Max),
-	"sum": func(arg plan.Expr, measure Measurer) (plan.Expr, error) {
-		arg, err := number(arg)
-		if err != nil {
-			return nil, err
-		}
-		if t := arg.Type(); t.IsInteger() && t != largeint {
-			return Coerce(measure(plan.Sum, arg), bigint), nil
-		}
-		return measure(plan.Sum, arg), nil
-	},
-	"avg": func(arg plan.Expr, measure Measurer) (plan.Expr, error) {
-		arg, err := number(arg)
-		if err != nil {
-			return nil, err
-		}
-		return resolveDivide([]plan.Expr{measure(plan.Sum, arg), measure(plan.Count, arg)})
-	},
+// Use is a call of an aggregate or a window function.
+type Use struct {
+	Name     string
+	Distinct bool
+	Args     []plan.Expr
+	// Order and Separator belong to group_concat.
+	Order     []plan.SortKey
+	Separator plan.Expr
 }
 
-func primitive(p plan.Primitive) func(plan.Expr, Measurer) (plan.Expr, error) {
-	return func(arg plan.Expr, measure Measurer) (plan.Expr, error) { return measure(p, arg), nil }
-}
+// composer defines an aggregate or a window function as an expression over primitives.
+type composer = func(use Use, measure Measurer) (plan.Expr, error)
 
 // IsAggregate reports whether a function, named in lower case, is an aggregate.
-func IsAggregate(name string) bool { return aggregates[name] != nil }
+func IsAggregate(name string) bool { return aggregates[name].compose != nil }
+
+// IsAnalytic reports whether a function, named in lower case, works only over a window.
+func IsAnalytic(name string) bool { return analytics[name].compose != nil }
 
 // Aggregate resolves an aggregate. count(*) has no arguments.
-func Aggregate(name string, args []plan.Expr, measure Measurer) (plan.Expr, error) {
-	switch {
-	case name == "count" && len(args) == 0:
-		return measure(plan.Count, nil), nil
-	case len(args) != 1:
-		return nil, fault.New(fault.Unsupported, "%s of %d arguments is not supported", name, len(args))
+func Aggregate(use Use, measure Measurer) (plan.Expr, error) {
+	found, err := lookUp(aggregates, use.Name, len(use.Args))
+	if err != nil {
+		return nil, err
 	}
-	return aggregates[name](args[0], measure)
+	return found.compose(use, measure)
+}
+
+// Analytic resolves a function over a window, which may be an aggregate.
+func Analytic(use Use, measure Measurer) (plan.Expr, error) {
+	if IsAggregate(use.Name) && !strings.HasPrefix(use.Name, "grouping") {
+		return Aggregate(use, measure)
+	}
+	found, err := lookUp(analytics, use.Name, len(use.Args))
+	if err != nil || use.Distinct {
+		return nil, cmp.Or(err, fault.New(fault.Invalid, "%s does not take DISTINCT", use.Name))
+	}
+	return found.compose(use, measure)
+}
+
+func (u Use) measure(primitive plan.Primitive, args ...plan.Expr) plan.Measure {
+	measure := plan.Measure{Primitive: primitive, Distinct: u.Distinct}
+	if len(args) > 0 {
+		measure.Arg, measure.More = args[0], args[1:]
+	}
+	return measure
+}
+
+// direct defines a function that is a primitive of the same arguments.
+func direct(primitive plan.Primitive) composer {
+	return func(use Use, measure Measurer) (plan.Expr, error) {
+		return measure(use.measure(primitive, use.Args...)), nil
+	}
+}
+
+func composeCount(use Use, measure Measurer) (plan.Expr, error) {
+	if len(use.Args) < 2 {
+		return direct(plan.Count)(use, measure)
+	}
+	if !use.Distinct {
+		return nil, fault.New(fault.Invalid, "a count of several values needs DISTINCT")
+	}
+	return measure(use.measure(plan.Count, combinedKey(use.Args))), nil
+}
+
+// combinedKey is a string that is equal for equal lists of values, and NULL if one of them is.
+func combinedKey(args []plan.Expr) plan.Expr {
+	return build(&plan.Function{Name: "combined key", Native: variadic(func(call *plan.Call, values types.Row) (types.Value, error) {
+		var key []byte
+		for i, v := range values {
+			t := call.Args[i].Type()
+			key = strconv.AppendQuote(key, types.Text(t, v.Canonical(t)))
+		}
+		return types.NewString(string(key)), nil
+	})}, varchar, args...)
+}
+
+func composeDistinctCount(use Use, measure Measurer) (plan.Expr, error) {
+	use.Distinct = true
+	return composeCount(use, measure)
+}
+
+func composeCountIf(use Use, measure Measurer) (plan.Expr, error) {
+	return measure(use.measure(plan.Count, If(use.Args[0], Integer(1), &plan.Literal{}))), nil
+}
+
+func composeSum(use Use, measure Measurer) (plan.Expr, error) {
+	arg, err := number(use.Args[0])
+	if err != nil {
+		return nil, err
+	}
+	sum := measure(use.measure(plan.Sum, arg))
+	if t := arg.Type(); t.IsInteger() && t != largeint {
+		return Coerce(sum, bigint), nil
+	}
+	return sum, nil
+}
+
+func composeAverage(use Use, measure Measurer) (plan.Expr, error) {
+	arg, err := number(use.Args[0])
+	if err != nil {
+		return nil, err
+	}
+	return resolveDivide([]plan.Expr{measure(use.measure(plan.Sum, arg)), measure(use.measure(plan.Count, arg))})
+}
+
+// spread defines a variance or a standard deviation.
+func spread(primitive plan.Primitive) composer {
+	return func(use Use, measure Measurer) (plan.Expr, error) {
+		arg, err := number(use.Args[0])
+		if err != nil {
+			return nil, err
+		}
+		return measure(use.measure(primitive, Cast(arg, double))), nil
+	}
+}
+
+func composePercentile(use Use, measure Measurer) (plan.Expr, error) {
+	fraction, ok := Cast(use.Args[1], double).(*plan.Literal)
+	if !ok || !fraction.Value.Valid || fraction.Value.Float() < 0 || fraction.Value.Float() > 1 {
+		return nil, fault.New(fault.Invalid, "%s needs a constant from 0 to 1", use.Name)
+	}
+	if t := use.Args[0].Type(); t.IsTemporal() {
+		return Cast(measure(use.measure("quantile_cont", Cast(use.Args[0], datetime), fraction)), t), nil
+	}
+	return measure(use.measure("quantile_cont", Cast(use.Args[0], double), fraction)), nil
+}
+
+// withoutRepeats takes strings in hexadecimal with commas between them, and joins the first of each with a separator.
+var withoutRepeats = computed("without repeats", nil, func(v types.Row) types.Value {
+	seen := map[string]bool{}
+	var parts []string
+	for spelled := range strings.SplitSeq(v[0].Str, ",") {
+		if part, _ := hex.DecodeString(spelled); !seen[spelled] {
+			seen[spelled], parts = true, append(parts, string(part))
+		}
+	}
+	return types.NewString(strings.Join(parts, v[1].Str))
+}, varchar, varchar)
+
+func composeGroupConcat(use Use, measure Measurer) (plan.Expr, error) {
+	text, _ := concat(use.Args)
+	separator := cmp.Or(use.Separator, plan.Expr(String(",")))
+	if !use.Distinct {
+		return measure(plan.Measure{Primitive: "string_agg", Arg: text, More: []plan.Expr{separator}, Order: use.Order}), nil
+	}
+	// The executor cannot order distinct values by anything but themselves.
+	spelled, _ := hexOfText([]plan.Expr{text})
+	all := plan.Measure{Primitive: "string_agg", Distinct: use.Order == nil, Arg: spelled, More: []plan.Expr{String(",")}, Order: use.Order}
+	return withoutRepeats([]plan.Expr{measure(all), separator})
+}
+
+// steps returns an argument that must be a constant number of rows or groups.
+func steps(use Use, at int, least int64) (plan.Expr, error) {
+	n, ok := Cast(use.Args[at], bigint).(*plan.Literal)
+	if !ok || !n.Value.Valid || n.Value.Int() < least {
+		return nil, fault.New(fault.Invalid, "argument %d of %s must be a constant of at least %d", at+1, use.Name, least)
+	}
+	return n, nil
+}
+
+func composeTile(use Use, measure Measurer) (plan.Expr, error) {
+	tiles, err := steps(use, 0, 1)
+	if err != nil {
+		return nil, err
+	}
+	return measure(use.measure("ntile", tiles)), nil
+}
+
+// composeNeighbour defines lag, lead, first_value and last_value, which may ignore NULLs.
+func composeNeighbour(use Use, measure Measurer) (plan.Expr, error) {
+	args := slices.Clone(use.Args)
+	if len(args) > 1 {
+		var err error
+		if args[1], err = steps(use, 1, 0); err != nil {
+			return nil, err
+		}
+	}
+	if len(args) > 2 {
+		both, _ := Unify([]plan.Expr{args[0], args[2]})
+		args[0], args[2] = both[0], both[1]
+	}
+	name, ignoreNulls := strings.CutSuffix(use.Name, " ignore nulls")
+	neighbour := use.measure(plan.Primitive(name), args...)
+	neighbour.IgnoreNulls = ignoreNulls
+	return measure(neighbour), nil
+}
+
+// fixedTypes has the primitives whose type is not that of their first argument.
+var fixedTypes = map[plan.Primitive]types.Type{
+	plan.Count: bigint, plan.Grouping: bigint, "row_number": bigint, "rank": bigint, "dense_rank": bigint,
+	"percent_rank": double, "cume_dist": double,
 }
 
 // MeasureType returns the type of a primitive's result.
 func MeasureType(measure plan.Measure) types.Type {
-	if measure.Primitive == plan.Count {
-		return bigint
+	if t, fixed := fixedTypes[measure.Primitive]; fixed {
+		return t
 	}
 	switch t := measure.Arg.Type(); {
 	case measure.Primitive != plan.Sum || t.IsFloat():

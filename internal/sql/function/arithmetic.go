@@ -176,13 +176,16 @@ var remainder = &plan.Function{
 	}, math.Mod),
 }
 
-func resolveRemainder(args []plan.Expr) (plan.Expr, error) {
-	a, b, err := numbers(args)
-	if err != nil {
-		return nil, err
+// remaindering resolves % or pmod.
+func remaindering(function *plan.Function) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		a, b, err := numbers(args)
+		if err != nil {
+			return nil, err
+		}
+		operands, common := Unify([]plan.Expr{a, b})
+		return build(function, common, operands...), nil
 	}
-	operands, common := Unify([]plan.Expr{a, b})
-	return build(remainder, common, operands...), nil
 }
 
 var quotient = &plan.Function{

@@ -103,6 +103,9 @@ func Assign(e plan.Expr, column *catalog.Column) (plan.Expr, error) {
 	return plan.NewCall(&plan.Function{
 		Name: "assign " + column.Name,
 		SQL: func(call *plan.Call, args []string, inGo func() string) string {
+			if plan.IsVolatile(call.Args[0]) {
+				return inGo() // the other spelling would compute it twice
+			}
 			return spellAssign(args[0], call.Args[0].Type(), column, inGo)
 		},
 		Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {

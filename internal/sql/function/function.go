@@ -4,7 +4,7 @@ package function
 
 import (
 	"fmt"
-	"math"
+	"slices"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -13,76 +13,7 @@ import (
 )
 
 // resolver checks and converts a call's arguments and returns its expression.
-type resolver func(args []plan.Expr) (plan.Expr, error)
-
-const many = math.MaxInt
-
-type entry struct {
-	least, most int
-	resolve     resolver
-}
-
-var scalars = map[string]entry{
-	"+":        {2, 2, add.resolve},
-	"-":        {2, 2, subtract.resolve},
-	"*":        {2, 2, multiply.resolve},
-	"/":        {2, 2, resolveDivide},
-	"%":        {2, 2, resolveRemainder},
-	"mod":      {2, 2, resolveRemainder},
-	"div":      {2, 2, resolveQuotient},
-	"negative": {1, 1, resolveNegative},
-	"abs":      {1, 1, resolveAbs},
-	"round":    {1, 2, resolveRound},
-	"floor":    {1, 1, resolveFloor},
-	"ceil":     {1, 1, resolveCeil},
-	"ceiling":  {1, 1, resolveCeil},
-
-	"=":       {2, 2, equal.resolve},
-	"<>":      {2, 2, notEqual.resolve},
-	"!=":      {2, 2, notEqual.resolve},
-	"<":       {2, 2, less.resolve},
-	"<=":      {2, 2, lessOrEqual.resolve},
-	">":       {2, 2, greater.resolve},
-	">=":      {2, 2, greaterOrEqual.resolve},
-	"<=>":     {2, 2, resolveNullSafeEqual},
-	"between": {3, 3, resolveBetween},
-	"in":      {2, many, resolveIn},
-	"is null": {1, 1, resolveIsNull},
-
-	"and":          {2, many, logical(and)},
-	"or":           {2, many, logical(or)},
-	"not":          {1, 1, resolveNot},
-	"xor":          {2, 2, logical(notEqual.function)},
-	"case":         {3, many, resolveCase},
-	"case operand": {4, many, resolveCaseOperand},
-	"if":           {3, 3, resolveCase},
-	"coalesce":     {1, many, resolveCoalesce},
-	"ifnull":       {2, 2, resolveCoalesce},
-	"nullif":       {2, 2, resolveNullIf},
-
-	"like":        {2, 2, taking(like, boolean, varchar)},
-	"substr":      {2, 3, taking(substring, varchar, varchar, bigint)},
-	"substring":   {2, 3, taking(substring, varchar, varchar, bigint)},
-	"concat":      {1, many, taking(concat, varchar, varchar)},
-	"lower":       {1, 1, taking(lower, varchar, varchar)},
-	"upper":       {1, 1, taking(upper, varchar, varchar)},
-	"length":      {1, 1, taking(byteLength, integer, varchar)},
-	"char_length": {1, 1, taking(charLength, integer, varchar)},
-
-	"year":       {1, 1, year},
-	"quarter":    {1, 1, quarter},
-	"month":      {1, 1, month},
-	"day":        {1, 1, day},
-	"hour":       {1, 1, hour},
-	"minute":     {1, 1, minute},
-	"second":     {1, 1, second},
-	"date":       {1, 1, resolveDate},
-	"to_date":    {1, 1, resolveDate},
-	"date_trunc": {2, 2, resolveDateTrunc},
-	"date_add":   {2, 3, dateShift(1)},
-	"date_sub":   {2, 3, dateShift(-1)},
-	"datediff":   {2, 2, taking(dateDiff, integer, date)},
-}
+type resolver = func(args []plan.Expr) (plan.Expr, error)
 
 var (
 	boolean  = types.Of(types.Boolean)
@@ -97,18 +28,42 @@ var (
 
 // Call resolves a scalar function or an operator, named in lower case.
 func Call(name string, args ...plan.Expr) (plan.Expr, error) {
-	found, ok := scalars[name]
-	if !ok {
-		return nil, fault.New(fault.UnknownFunction, "the function or operator %s is not supported", name)
-	}
-	if len(args) < found.least || len(args) > found.most {
-		return nil, fault.New(fault.Invalid, "%s does not take %d arguments", name, len(args))
+	found, err := lookUp(scalars, name, len(args))
+	if err != nil {
+		return nil, err
 	}
 	call, err := found.resolve(args)
 	if err == nil && plan.Size(call) > plan.MaxSize {
 		return nil, fault.New(fault.Limit, "the expression has more than %d parts", plan.MaxSize)
 	}
 	return call, err
+}
+
+// NeedsZone reports whether a function takes the name of the session's time zone before its own arguments.
+func NeedsZone(name string) bool { return scalars[name].zoned }
+
+// computed resolves a function that is NULL when any argument is. Without sql, the executor calls compute.
+func computed(name string, sql speller, compute func(types.Row) types.Value, result types.Type, parameters ...types.Type) resolver {
+	return taking(&plan.Function{Name: name, SQL: sql, Native: variadic(func(_ *plan.Call, values types.Row) (types.Value, error) {
+		return compute(values), nil
+	})}, result, parameters...)
+}
+
+// checked is computed for a function that can fail.
+func checked(name string, compute func(types.Row) (types.Value, error), result types.Type, parameters ...types.Type) resolver {
+	return taking(&plan.Function{Name: name, Native: variadic(func(_ *plan.Call, values types.Row) (types.Value, error) {
+		return compute(values)
+	})}, result, parameters...)
+}
+
+// defaulting supplies the last argument of a call that has fewer than so many.
+func defaulting(count int, last plan.Expr, resolve resolver) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		if len(args) < count {
+			args = append(slices.Clip(args), last)
+		}
+		return resolve(args)
+	}
 }
 
 // taking resolves a function by casting its arguments. The last parameter repeats.
@@ -126,10 +81,8 @@ func taking(function *plan.Function, result types.Type, parameters ...types.Type
 // stays a call, as it may never be reached.
 func build(function *plan.Function, result types.Type, args ...plan.Expr) plan.Expr {
 	call := plan.NewCall(function, result, args...)
-	for _, arg := range args {
-		if _, ok := arg.(*plan.Literal); !ok || function.Volatile {
-			return call
-		}
+	if function.Volatile || slices.ContainsFunc(args, func(arg plan.Expr) bool { return !isLiteral(arg) }) {
+		return call
 	}
 	if compute := Compile(call, nil); compute != nil {
 		if value, err := compute(nil); err == nil {
@@ -137,6 +90,11 @@ func build(function *plan.Function, result types.Type, args ...plan.Expr) plan.E
 		}
 	}
 	return call
+}
+
+func isLiteral(e plan.Expr) bool {
+	_, ok := e.(*plan.Literal)
+	return ok
 }
 
 // Compile returns the Go form of an expression over rows of the given columns;
@@ -252,14 +210,19 @@ func binary(compute func(call *plan.Call, a, b types.Value) (types.Value, error)
 func variadic(compute func(call *plan.Call, values types.Row) (types.Value, error)) compiler {
 	return func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
 		return func(row types.Row) (types.Value, error) {
-			values := make(types.Row, len(args))
-			for i, arg := range args {
-				var err error
-				if values[i], err = arg(row); err != nil || !values[i].Valid {
-					return types.Value{}, err
-				}
+			values, err := evaluateAll(args, row)
+			if err != nil || slices.ContainsFunc(values, func(v types.Value) bool { return !v.Valid }) {
+				return types.Value{}, err
 			}
 			return compute(call, values)
 		}
 	}
+}
+
+func evaluateAll(args []plan.Evaluator, row types.Row) (values types.Row, err error) {
+	values = make(types.Row, len(args))
+	for i := 0; i < len(args) && err == nil; i++ {
+		values[i], err = args[i](row)
+	}
+	return values, err
 }

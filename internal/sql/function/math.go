@@ -3,7 +3,6 @@ package function
 import (
 	"math"
 
-	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
 )
@@ -71,54 +70,68 @@ func toWhole(name string, float func(float64) float64, direction int) resolver {
 	}
 }
 
-// round rounds half away from zero. An exact operand is rounded to tens or more; casts do the rest.
-var round = &plan.Function{
-	Name: "round",
-	Native: binary(func(call *plan.Call, v, places types.Value) (types.Value, error) {
-		if !call.Of.IsFloat() {
-			dropped := int(call.Args[0].Type().Scale) - int(places.Int())
-			if dropped > types.MaxPrecision {
-				return types.NewInt(0), nil
-			}
-			units, _ := v.Num.ScaledQuo(0, types.Pow10(dropped))
-			n, ok := units.Mul(types.Pow10(-int(places.Int())))
-			return exactResult(call, n, ok)
+// rounding resolves round or truncate. Its Go form drops digits by exact or float.
+func rounding(name string, exact func(n, unit types.Int128) types.Int128, float func(float64) float64) resolver {
+	function := &plan.Function{Name: name, Native: binary(func(call *plan.Call, v, places types.Value) (types.Value, error) {
+		n := int(places.Int())
+		if call.Of.IsFloat() {
+			return types.NewFloat(roundFloat(v.Float(), n, float)), nil
 		}
-		unit := math.Pow10(int(max(places.Int(), -places.Int())))
-		if places.Int() < 0 {
-			return types.NewFloat(math.Round(v.Float()/unit) * unit), nil
+		dropped := max(int(call.Args[0].Type().Scale)-n, 0)
+		if dropped > types.MaxPrecision {
+			return types.NewInt(0), nil
 		}
-		if scaled := v.Float() * unit; math.Abs(scaled) < 1<<53 {
-			return types.NewFloat(math.Round(scaled) / unit), nil
+		result, ok := exact(v.Num, types.Pow10(dropped)).Mul(types.Pow10(int(call.Of.Scale) - int(call.Args[0].Type().Scale) + dropped))
+		return exactResult(call, result, ok)
+	})}
+	return func(args []plan.Expr) (plan.Expr, error) {
+		operand, err := number(args[0])
+		if err != nil {
+			return nil, err
 		}
-		return v, nil
-	}),
+		places := plan.Expr(Integer(0))
+		if len(args) == 2 {
+			places = Cast(args[1], integer)
+		}
+		t := operand.Type()
+		constant, known := places.(*plan.Literal)
+		switch {
+		case t.IsFloat() && len(args) == 1:
+			return Coerce(build(function, double, operand, places), bigint), nil
+		case t.Kind != types.Decimal:
+			return build(function, widened(t), operand, places), nil
+		}
+		whole, scale := digits(t)
+		if known {
+			scale = int(min(max(constant.Value.Int(), 0), types.MaxPrecision))
+		}
+		// A cast rounds too, and the executor can do that by itself.
+		if name == "round" && known && constant.Value.Valid && constant.Value.Int() >= 0 {
+			return Coerce(operand, decimalWith(whole+1, scale)), nil
+		}
+		return build(function, decimalWith(whole+1, scale), operand, places), nil
+	}
 }
 
-func resolveRound(args []plan.Expr) (plan.Expr, error) {
-	operand, err := number(args[0])
-	if err != nil {
-		return nil, err
+func roundFloat(f float64, places int, round func(float64) float64) float64 {
+	const mostPlaces = 308
+	unit := math.Pow10(min(max(places, -places), mostPlaces))
+	if places < 0 {
+		return round(f/unit) * unit
 	}
-	places := Integer(0)
-	if len(args) == 2 {
-		var ok bool
-		if places, ok = Cast(args[1], types.Of(types.TinyInt)).(*plan.Literal); !ok || !places.Value.Valid {
-			return nil, fault.New(fault.Unsupported, "round needs a constant number of places from -128 to 127")
-		}
+	if scaled := f * unit; math.Abs(scaled) < 1<<53 {
+		return round(scaled) / unit
 	}
-	t, n := operand.Type(), int(places.Value.Int())
-	switch {
-	case t.IsFloat() && len(args) == 1:
-		return Coerce(build(round, double, operand, places), bigint), nil
-	case t.IsFloat(), t.IsInteger() && n < 0:
-		return build(round, widened(t), operand, places), nil
-	case t.IsInteger():
-		return operand, nil
-	}
-	whole, _ := digits(t)
-	if n < 0 {
-		return build(round, decimalWith(whole+1, 0), operand, places), nil
-	}
-	return Coerce(operand, decimalWith(whole+1, min(n, types.MaxPrecision))), nil
+	return f
 }
+
+var (
+	resolveRound = rounding("round", func(n, unit types.Int128) types.Int128 {
+		units, _ := n.ScaledQuo(0, unit)
+		return units
+	}, math.Round)
+	resolveTruncate = rounding("truncate", func(n, unit types.Int128) types.Int128 {
+		units, _, _ := n.QuoRem(unit)
+		return units
+	}, math.Trunc)
+)

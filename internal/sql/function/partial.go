@@ -122,6 +122,7 @@ func Nullable(e plan.Expr, column func(*plan.Column) bool) bool {
 func CanFail(e plan.Expr) bool {
 	return plan.Contains(e, func(part plan.Expr) bool {
 		call, ok := part.(*plan.Call)
-		return ok && call.Of != boolean && !call.Of.IsTemporal() && !call.Args[0].Type().IsTemporal()
+		return ok && call.Of != boolean && !call.Of.IsTemporal() &&
+			(len(call.Args) == 0 || !call.Args[0].Type().IsTemporal())
 	})
 }

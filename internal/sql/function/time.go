@@ -1,6 +1,8 @@
 package function
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,23 +22,16 @@ func temporal(e plan.Expr) plan.Expr {
 
 func resolveDate(args []plan.Expr) (plan.Expr, error) { return Cast(args[0], date), nil }
 
-var (
-	year    = field("year", types.SmallInt, time.Time.Year)
-	quarter = field("quarter", types.TinyInt, func(t time.Time) int { return (int(t.Month()) + 2) / 3 })
-	month   = field("month", types.TinyInt, func(t time.Time) int { return int(t.Month()) })
-	day     = field("day", types.TinyInt, time.Time.Day)
-	hour    = field("hour", types.TinyInt, time.Time.Hour)
-	minute  = field("minute", types.TinyInt, time.Time.Minute)
-	second  = field("second", types.TinyInt, time.Time.Second)
-)
-
-func field(name string, result types.Kind, extract func(time.Time) int) resolver {
+// field resolves a number that a time gives. sql, if not empty, is the executor's way to it.
+func field(name, sql string, result types.Kind, extract func(time.Time) int) resolver {
 	function := &plan.Function{
 		Name: name,
-		SQL:  retyped(template(name + "(%s)")),
 		Native: unary(func(call *plan.Call, v types.Value) (types.Value, error) {
 			return types.NewInt(int64(extract(v.Time(call.Args[0].Type())))), nil
 		}),
+	}
+	if sql != "" {
+		function.SQL = retyped(template(sql))
 	}
 	return func(args []plan.Expr) (plan.Expr, error) {
 		return build(function, types.Of(result), temporal(args[0])), nil
@@ -78,23 +73,14 @@ func resolveDateTrunc(args []plan.Expr) (plan.Expr, error) {
 		Name: "date_trunc " + name,
 		SQL:  retyped(template("date_trunc('" + name + "', %s)")),
 		Native: unary(func(call *plan.Call, v types.Value) (types.Value, error) {
-			t := v.Time(call.Of)
-			if u.months == 0 {
-				// Truncate counts from 0001-01-01, a Monday.
-				return types.NewTime(call.Of, t.Truncate(u.duration)), nil
-			}
-			first := (int(t.Month())-1)/u.months*u.months + 1
-			return types.NewTime(call.Of, time.Date(t.Year(), time.Month(first), 1, 0, 0, 0, 0, time.UTC)), nil
+			return types.NewTime(call.Of, u.start(v.Time(call.Of))), nil
 		}),
 	}, operand.Type(), operand), nil
 }
 
-// dateShift resolves date_add or date_sub: a time, an amount and perhaps its unit.
-func dateShift(direction int64) resolver {
+// shift resolves a function of a time, an amount and its unit.
+func shift(direction int64) resolver {
 	return func(args []plan.Expr) (plan.Expr, error) {
-		if len(args) == 2 {
-			args = []plan.Expr{args[0], args[1], String("day")}
-		}
 		name, u, err := unitOf(args[2])
 		if err != nil {
 			return nil, err
@@ -106,6 +92,115 @@ func dateShift(direction int64) resolver {
 			}),
 		}, datetime, Cast(args[0], datetime), Cast(args[1], integer)), nil
 	}
+}
+
+// difference resolves a function of two times and a unit, which counts the whole units from the second to the first.
+func difference(monthEndsMatch bool) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		name, u, err := unitOf(args[2])
+		if err != nil {
+			return nil, err
+		}
+		return computed("difference "+name+" "+strconv.FormatBool(monthEndsMatch), nil, func(v types.Row) types.Value {
+			if u.months == 0 {
+				return types.NewInt((v[0].Int() - v[1].Int()) / u.duration.Microseconds())
+			}
+			return types.NewInt(int64(monthsBetween(v[1].Time(datetime), v[0].Time(datetime), monthEndsMatch) / u.months))
+		}, bigint, datetime)(args[:2])
+	}
+}
+
+// monthsBetween counts whole months. If monthEndsMatch, a month's last day is as late as any day of a longer one.
+func monthsBetween(from, to time.Time, monthEndsMatch bool) int {
+	if to.Before(from) {
+		return -monthsBetween(to, from, monthEndsMatch)
+	}
+	months, startDay := (to.Year()-from.Year())*12+int(to.Month()-from.Month()), from.Day()
+	if monthEndsMatch && to.AddDate(0, 0, 1).Day() == 1 {
+		startDay = min(startDay, to.Day())
+	}
+	const day = 24 * time.Hour
+	if to.Day() < startDay || to.Day() == startDay && to.Sub(to.Truncate(day)) < from.Sub(from.Truncate(day)) {
+		months--
+	}
+	return months
+}
+
+// reordered resolves a function as another that takes the same arguments in the given order.
+func reordered(resolve resolver, order ...int) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		moved := slices.Clone(args)
+		for i, from := range order {
+			moved[i] = args[from]
+		}
+		return resolve(moved)
+	}
+}
+
+var firstInstant = types.NewTime(datetime, time.Time{})
+
+// resolveTimeSlice takes a time, a length, its unit and "floor" or "ceil".
+func resolveTimeSlice(args []plan.Expr) (plan.Expr, error) {
+	name, u, err := unitOf(args[2])
+	if err != nil {
+		return nil, err
+	}
+	length, ok := Cast(args[1], integer).(*plan.Literal)
+	side := strings.ToLower(plan.Text(args[3]))
+	if !ok || length.Value.Int() < 1 || side != `"floor"` && side != `"ceil"` {
+		return nil, fault.New(fault.Invalid, "time_slice needs a constant, positive interval, and then perhaps FLOOR or CEIL")
+	}
+	n := length.Value.Int()
+	return checked(fmt.Sprint("time_slice ", n, name, side), func(v types.Row) (types.Value, error) {
+		if v[0].Int() < firstInstant.Int() {
+			return types.Value{}, fault.New(fault.OutOfRange, "time_slice cannot take a time before 0001-01-01")
+		}
+		var passed int64
+		if u.months > 0 {
+			passed = int64(monthsBetween(time.Time{}, v[0].Time(datetime), false) / u.months)
+		} else {
+			passed = (v[0].Int() - firstInstant.Int()) / u.duration.Microseconds()
+		}
+		if side == `"ceil"` {
+			passed += n
+		}
+		return u.add(firstInstant, passed/n*n), nil
+	}, datetime, datetime)(args[:1])
+}
+
+func resolveLastDay(args []plan.Expr) (plan.Expr, error) {
+	name, u, err := unitOf(args[1])
+	if err != nil || u.months == 0 {
+		return nil, fault.New(fault.Invalid, "the unit of last_day must be 'month', 'quarter' or 'year'")
+	}
+	return computed("last_day "+name, nil, func(v types.Row) types.Value {
+		return types.NewTime(date, u.start(v[0].Time(date)).AddDate(0, u.months, -1))
+	}, date, date)(args[:1])
+}
+
+// start returns when the unit that holds a time begins.
+func (u unit) start(t time.Time) time.Time {
+	if u.months == 0 {
+		// Truncate counts from 0001-01-01, a Monday.
+		return t.Truncate(u.duration)
+	}
+	return time.Date(t.Year(), time.Month((int(t.Month())-1)/u.months*u.months+1), 1, 0, 0, 0, 0, time.UTC)
+}
+
+func makeDate(v types.Row) types.Value {
+	year, day := int(v[0].Int()), int(v[1].Int())
+	if made := time.Date(year, 1, day, 0, 0, 0, 0, time.UTC); year >= 0 && year <= 9999 && made.Year() == year {
+		return types.NewTime(date, made)
+	}
+	return types.Value{}
+}
+
+func timeDifference(v types.Row) types.Value {
+	seconds, sign := (v[0].Int()-v[1].Int())/1e6, ""
+	if seconds < 0 {
+		seconds, sign = -seconds, "-"
+	}
+	return types.NewString(fmt.Sprintf("%s%02d:%02d:%02d", sign, seconds/3600, seconds/60%60, seconds%60))
 }
 
 // add moves a DATETIME by n units. The result is NULL outside the type's range.

@@ -33,8 +33,9 @@ func Describe(root Node) []string {
 }
 
 var (
-	joinNames = [...]string{InnerJoin: "join", LeftJoin: "left join", RightJoin: "right join", FullJoin: "full join"}
-	setNames  = [...]string{UnionAll: "union all", Union: "union", Intersect: "intersect", Except: "except"}
+	joinNames = [...]string{InnerJoin: "join", LeftJoin: "left join", RightJoin: "right join", FullJoin: "full join",
+		SemiJoin: "semi join", AntiJoin: "anti join"}
+	setNames = [...]string{UnionAll: "union all", Union: "union", Intersect: "intersect", Except: "except"}
 )
 
 func describeNode(node Node) string {
@@ -47,6 +48,12 @@ func describeNode(node Node) string {
 		return fmt.Sprintf("%s (%d rows)", cmp.Or(n.Origin, "values"), len(n.Rows))
 	case *Values:
 		return fmt.Sprintf("values (%d rows)", len(n.Rows))
+	case *Series:
+		return fmt.Sprintf("series from %d to %d", n.First, n.Last)
+	case *Shared:
+		return "with " + n.Table.Name
+	case *Window:
+		return "window " + describeAll(n.Measures, WindowMeasure.String)
 	case *Ordered:
 		return "number rows"
 	case *Filter:
@@ -82,19 +89,19 @@ func (c *Column) String() string { return cmp.Or(c.Name, "expression") }
 
 func (k SortKey) String() string {
 	if k.Descending {
-		return k.Column.String() + " desc"
+		return Text(k.Expr) + " desc"
 	}
-	return k.Column.String()
+	return Text(k.Expr)
 }
 
 func (m Measure) String() string {
 	switch {
-	case m.Arg == nil:
+	case m.Arg == nil && m.Primitive == Count:
 		return "count(*)"
 	case m.Distinct:
 		return string(m.Primitive) + "(distinct " + Text(m.Arg) + ")"
 	}
-	return string(m.Primitive) + "(" + Text(m.Arg) + ")"
+	return string(m.Primitive) + "(" + describeAll(m.Args(), Text) + ")"
 }
 
 // Text spells an expression for people.

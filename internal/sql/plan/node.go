@@ -34,7 +34,25 @@ type Files struct {
 	Bytes   int64
 	Output  []*Column
 	Names   []string
+	// Instants lists the columns that the files mark as UTC.
+	Instants []*Column
 }
+
+// Series counts from First to at most Last.
+type Series struct {
+	First, Last, Step int64
+	Output            *Column
+}
+
+// Shared is one use of a common table expression. The uses of one Table have
+// equivalent inputs, so the executor may compute just one of them.
+type Shared struct {
+	Input Node
+	Table *CommonTable
+}
+
+// CommonTable identifies a common table expression.
+type CommonTable struct{ Name string }
 
 // Rows is a relation held in memory. One row of no columns stands for DUAL.
 type Rows struct {
@@ -79,6 +97,9 @@ const (
 	LeftJoin
 	RightJoin
 	FullJoin
+	// These two give the rows of Left that have a match, and those that have none.
+	SemiJoin
+	AntiJoin
 )
 
 // Join gives the columns of Left, then those of Right. A nil On is true.
@@ -92,13 +113,15 @@ type Join struct {
 // is an expression over primitives: avg is a sum divided by a count.
 type Primitive string
 
-// The primitives. Count is a BIGINT. Sum is a LARGEINT over integers, a
+// The primitives that other packages recognize; the rest go by the executor's names. Count is a BIGINT. Sum is a LARGEINT over integers, a
 // DECIMAL(38,s) over decimals and a DOUBLE over doubles.
 const (
 	Count Primitive = "count"
 	Sum   Primitive = "sum"
 	Min   Primitive = "min"
 	Max   Primitive = "max"
+	// Grouping has a bit for each argument, a group expression, set where the row's grouping set lacks it.
+	Grouping Primitive = "grouping"
 )
 
 // Measure is one primitive of an Aggregate. Arg is nil for count(*).
@@ -106,6 +129,34 @@ type Measure struct {
 	Primitive Primitive
 	Distinct  bool
 	Arg       Expr
+	// More are the arguments after the first, and Order the order in which rows are taken.
+	More        []Expr
+	Order       []SortKey
+	IgnoreNulls bool
+}
+
+// Args lists all the arguments.
+func (m Measure) Args() []Expr {
+	if m.Arg == nil {
+		return nil
+	}
+	return append([]Expr{m.Arg}, m.More...)
+}
+
+// Window adds a column to its input for each measure.
+type Window struct {
+	Input    Node
+	Measures []WindowMeasure
+	Output   []*Column
+}
+
+// WindowMeasure is a primitive over a frame of each row's partition.
+type WindowMeasure struct {
+	Measure
+	Partition []Expr
+	Sort      []SortKey
+	// Frame is standard SQL, or empty for the default.
+	Frame string
 }
 
 // Aggregate groups its input. Output has a new column for each group expression,
@@ -115,11 +166,13 @@ type Aggregate struct {
 	Groups   []Expr
 	Measures []Measure
 	Output   []*Column
+	// Sets, if there are any, are the grouping sets, as places in Groups.
+	Sets [][]int
 }
 
-// SortKey orders by one of the input's columns.
+// SortKey is one item of an order. In a Sort it is one of the input's columns.
 type SortKey struct {
-	Column     *Column
+	Expr       Expr
 	Descending bool
 	NullsFirst bool
 }
@@ -176,7 +229,21 @@ func (n *Filter) Columns() []*Column { return n.Input.Columns() }
 func (n *Project) Columns() []*Column { return n.Output }
 
 // Columns implements Node.
-func (n *Join) Columns() []*Column { return slices.Concat(n.Left.Columns(), n.Right.Columns()) }
+func (n *Join) Columns() []*Column {
+	if n.Kind >= SemiJoin {
+		return n.Left.Columns()
+	}
+	return slices.Concat(n.Left.Columns(), n.Right.Columns())
+}
+
+// Columns implements Node.
+func (n *Series) Columns() []*Column { return []*Column{n.Output} }
+
+// Columns implements Node.
+func (n *Shared) Columns() []*Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *Window) Columns() []*Column { return slices.Concat(n.Input.Columns(), n.Output) }
 
 // Columns implements Node.
 func (n *Aggregate) Columns() []*Column { return n.Output }

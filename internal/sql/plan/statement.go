@@ -50,7 +50,7 @@ type Define struct {
 
 // Excuses reports whether the change's error is one that IF EXISTS or IF NOT EXISTS makes a success.
 func (d *Define) Excuses(err error) bool {
-	if change := d.Change; change.DropDatabase != "" || change.DropTable != nil || change.DropCube != nil {
+	if change := d.Change; change.DropDatabase != "" || change.DropTable != nil || change.DropCube != nil || change.DropView != nil {
 		return d.Lenient && (fault.Is(err, fault.UnknownDatabase) || fault.Is(err, fault.UnknownTable))
 	}
 	return d.Lenient && (fault.Is(err, fault.DatabaseExists) || fault.Is(err, fault.TableExists))
@@ -71,7 +71,7 @@ type Set struct {
 	Assignments []Assignment
 }
 
-// Assignment gives a system variable, named in lower case, the value of an
+// Assignment gives a variable, named in lower case and with the @ of a user's, the value of an
 // expression that refers to no columns. A nil Value is DEFAULT.
 type Assignment struct {
 	Name  string

@@ -18,7 +18,11 @@ func MapNode(node Node, input func(Node) Node, expr func(Expr) Expr) Node {
 	case *Join:
 		return pick(&m, node, Join{n.Kind, m.node(n.Left), m.node(n.Right), m.optional(n.On)})
 	case *Aggregate:
-		return pick(&m, node, Aggregate{m.node(n.Input), m.exprs(n.Groups), mapList(&m, n.Measures, m.measure), n.Output})
+		return pick(&m, node, Aggregate{m.node(n.Input), m.exprs(n.Groups), mapList(&m, n.Measures, m.measure), n.Output, n.Sets})
+	case *Window:
+		return pick(&m, node, Window{m.node(n.Input), mapList(&m, n.Measures, m.windowMeasure), n.Output})
+	case *Shared:
+		return pick(&m, node, Shared{m.node(n.Input), n.Table})
 	case *Ordered:
 		return pick(&m, node, Ordered{m.node(n.Input), n.Number})
 	case *Sort:
@@ -118,6 +122,30 @@ func Same(a, b Expr) bool {
 	return false
 }
 
+// Same reports whether two measures are spelled alike.
+func (m Measure) Same(other Measure) bool {
+	return m.Primitive == other.Primitive && m.Distinct == other.Distinct && m.IgnoreNulls == other.IgnoreNulls &&
+		slices.EqualFunc(m.Args(), other.Args(), Same) && slices.EqualFunc(m.Order, other.Order, SortKey.same)
+}
+
+// Same reports whether two window measures are spelled alike.
+func (w WindowMeasure) Same(other WindowMeasure) bool {
+	return w.Measure.Same(other.Measure) && w.Frame == other.Frame &&
+		slices.EqualFunc(w.Partition, other.Partition, Same) && slices.EqualFunc(w.Sort, other.Sort, SortKey.same)
+}
+
+func (k SortKey) same(other SortKey) bool {
+	return Same(k.Expr, other.Expr) && k.Descending == other.Descending && k.NullsFirst == other.NullsFirst
+}
+
+// IsVolatile reports whether an expression may give another value each time.
+func IsVolatile(e Expr) bool {
+	return Contains(e, func(part Expr) bool {
+		call, ok := part.(*Call)
+		return ok && call.Function.Volatile
+	})
+}
+
 // Conjuncts splits a predicate at its top-level ANDs.
 func Conjuncts(predicate Expr) []Expr {
 	call, ok := predicate.(*Call)
@@ -160,8 +188,17 @@ func (m *mapper) optional(e Expr) Expr {
 func (m *mapper) exprs(list []Expr) []Expr { return mapList(m, list, m.optional) }
 
 func (m *mapper) measure(measure Measure) Measure {
-	measure.Arg = m.optional(measure.Arg)
+	measure.Arg, measure.More, measure.Order = m.optional(measure.Arg), m.exprs(measure.More), mapList(m, measure.Order, m.key)
 	return measure
+}
+
+func (m *mapper) windowMeasure(w WindowMeasure) WindowMeasure {
+	return WindowMeasure{m.measure(w.Measure), m.exprs(w.Partition), mapList(m, w.Sort, m.key), w.Frame}
+}
+
+func (m *mapper) key(key SortKey) SortKey {
+	key.Expr = m.optional(key.Expr)
+	return key
 }
 
 func mapList[T any](m *mapper, list []T, each func(T) T) []T {

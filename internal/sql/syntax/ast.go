@@ -22,7 +22,7 @@ type Statement interface{ Node }
 // Expr is a *Literal, *Parameter, *Name, *Variable, *Call, *Cast or *Subquery.
 type Expr interface{ Node }
 
-// Relation is a *TableName, *Derived, *Files or *Join.
+// Relation is a *TableName, *Derived, *Files, *Series or *Join.
 type Relation interface{ Node }
 
 // Body is a *Select, *SetOperation, *Values or nested *Query.
@@ -46,7 +46,7 @@ type Name struct {
 	Parts []string
 }
 
-// Variable is @@name, in lower case and without its scope.
+// Variable is @@name, in lower case and without its scope. A user's @name keeps its sign.
 type Variable struct {
 	At
 	Name string
@@ -60,6 +60,26 @@ type Call struct {
 	Name     string
 	Args     []Expr
 	Distinct bool
+	// OrderBy and Separator belong to group_concat.
+	OrderBy   []Order
+	Separator Expr
+	Over      *Window
+}
+
+// Window is an OVER clause.
+type Window struct {
+	PartitionBy []Expr
+	OrderBy     []Order
+	// Unit is ROWS or RANGE, or empty for the default frame.
+	Unit       string
+	Start, End Bound
+}
+
+// Bound is one end of a frame: so far before the current row if Side is
+// negative, or after it if positive. A nil Distance is unbounded.
+type Bound struct {
+	Side     int
+	Distance Expr
 }
 
 // Cast is CAST(Value AS Type) or a typed literal, which is Strict.
@@ -102,7 +122,10 @@ type Select struct {
 	From     Relation
 	Where    Expr
 	GroupBy  []Expr
-	Having   Expr
+	// Sets, if there are any, are the grouping sets, as places in GroupBy.
+	Sets    [][]int
+	Having  Expr
+	Qualify Expr
 }
 
 // Item is an expression of a select list or, when Expr is nil, the star of Table.
@@ -148,13 +171,21 @@ type Files struct {
 	Alias      string
 }
 
+// Series is TABLE(generate_series(Args)).
+type Series struct {
+	At
+	Args    []Expr
+	Alias   string
+	Columns []string
+}
+
 // Property is "key" = "value".
 type Property struct {
 	At
 	Key, Value string
 }
 
-// Join joins two relations. Kind is INNER, LEFT, RIGHT or FULL.
+// Join joins two relations. Kind is INNER, LEFT, RIGHT or FULL, or LEFT or RIGHT and then SEMI or ANTI.
 type Join struct {
 	At
 	Kind        string
@@ -220,15 +251,17 @@ type CreateTable struct {
 	Properties   []Property
 }
 
-// CreateCube is CREATE MATERIALIZED VIEW. Text is its query as typed.
-type CreateCube struct {
+// CreateView is CREATE VIEW or CREATE MATERIALIZED VIEW. Text is its query as typed.
+type CreateView struct {
 	Name
-	IfNotExists bool
-	Columns     []string
-	Comment     string
-	Properties  []Property
-	Query       *Query
-	Text        string
+	Materialized bool
+	IfNotExists  bool
+	OrReplace    bool
+	Columns      []string
+	Comment      string
+	Properties   []Property
+	Query        *Query
+	Text         string
 }
 
 // Object is a kind of thing that DROP and SHOW name.
@@ -239,6 +272,7 @@ const (
 	DatabaseObject Object = iota
 	TableObject
 	CubeObject
+	ViewObject
 )
 
 // Drop is DROP.

@@ -15,6 +15,8 @@ func (p *parser) object(verb string) Object {
 		return DatabaseObject
 	case p.accept("TABLE"):
 		return TableObject
+	case p.accept("VIEW"):
+		return ViewObject
 	case !p.accept("MATERIALIZED", "VIEW"):
 		p.refuseObject(verb)
 	}
@@ -29,12 +31,16 @@ func (p *parser) drop() Statement {
 }
 
 func (p *parser) create() Statement {
+	orReplace := p.accept("OR", "REPLACE")
+	if orReplace && !p.is("VIEW") {
+		p.refuseObject("CREATE OR REPLACE")
+	}
 	object, ifNotExists := p.object("CREATE"), p.accept("IF", "NOT", "EXISTS")
 	switch name := p.name(); object {
 	case TableObject:
 		return p.createTable(&CreateTable{Name: name, IfNotExists: ifNotExists})
-	case CubeObject:
-		return p.createCube(&CreateCube{Name: name, IfNotExists: ifNotExists})
+	case CubeObject, ViewObject:
+		return p.createView(&CreateView{Name: name, Materialized: object == CubeObject, IfNotExists: ifNotExists, OrReplace: orReplace})
 	default:
 		p.refuse("in CREATE DATABASE", "PROPERTIES", "DEFAULT", "CHARACTER SET", "CHARSET", "COLLATE")
 		return &CreateDatabase{name, ifNotExists}
@@ -191,27 +197,31 @@ func (p *parser) size(what string, least, most int) int {
 	return n
 }
 
-func (p *parser) createCube(cube *CreateCube) Statement {
+func (p *parser) createView(view *CreateView) Statement {
 	if p.is("(") {
-		cube.Columns = parenthesized(p, p.identifier)
+		view.Columns = parenthesized(p, func() string {
+			name := p.identifier()
+			p.comment()
+			return name
+		})
 	}
 	for !p.accept("AS") {
-		p.refuse("on a materialized view", "REFRESH", "PARTITION BY")
+		p.refuse("on a view", "REFRESH", "PARTITION BY", "SECURITY")
 		switch {
 		case p.is("COMMENT"):
-			cube.Comment = p.comment()
-		case p.is("DISTRIBUTED") && p.nextIs("BY"):
+			view.Comment = p.comment()
+		case view.Materialized && p.is("DISTRIBUTED") && p.nextIs("BY"):
 			p.distribution()
-		case p.accept("ORDER", "BY"):
+		case view.Materialized && p.accept("ORDER", "BY"):
 			parenthesized(p, p.name)
-		case p.accept("PROPERTIES"):
-			cube.Properties = parenthesized(p, p.property)
+		case view.Materialized && p.accept("PROPERTIES"):
+			view.Properties = parenthesized(p, p.property)
 		default:
 			p.unexpected("'AS'")
 		}
 	}
 	start := p.token.start
-	cube.Query = p.query()
-	cube.Text = p.source[start:p.previousEnd]
-	return cube
+	view.Query = p.query()
+	view.Text = p.source[start:p.previousEnd]
+	return view
 }

@@ -76,7 +76,7 @@ func (p *parser) predicate(operand Expr) Expr {
 	if p.token.kind != tokenWord {
 		return nil
 	}
-	p.refuse("", "REGEXP", "RLIKE", "NOT REGEXP", "NOT RLIKE", "COLLATE")
+	p.refuse("", "COLLATE")
 	at, before := p.here(), *p
 	negated := p.accept("NOT")
 	var test Expr
@@ -97,6 +97,8 @@ func (p *parser) predicate(operand Expr) Expr {
 	case p.accept("LIKE"):
 		test = call(at, "like", operand, p.arithmetic(0))
 		p.refuse("in LIKE", "ESCAPE")
+	case p.acceptAny("REGEXP", "RLIKE") != "":
+		test = call(at, "regexp", operand, p.arithmetic(0))
 	default:
 		*p = before
 		return nil
@@ -118,16 +120,18 @@ func (p *parser) isTest(at At, operand Expr) Expr {
 // precedence gives how tightly the token binds as an arithmetic operator; 0 if it is none.
 func (t *token) precedence() int {
 	switch {
-	case t.is("|"):
+	case t.is("BITSHIFTLEFT"), t.is("BITSHIFTRIGHT"), t.is("BITSHIFTRIGHTLOGICAL"):
 		return 1
-	case t.is("&"):
+	case t.is("|"):
 		return 2
-	case t.is("+"), t.is("-"):
+	case t.is("&"):
 		return 3
-	case t.is("*"), t.is("/"), t.is("%"), t.is("DIV"), t.is("MOD"):
+	case t.is("+"), t.is("-"):
 		return 4
-	case t.is("^"):
+	case t.is("*"), t.is("/"), t.is("%"), t.is("DIV"), t.is("MOD"):
 		return 5
+	case t.is("^"):
+		return 6
 	}
 	return 0
 }
@@ -219,6 +223,10 @@ func (p *parser) primary() Expr {
 		return p.variable()
 	case p.startsNestedQuery():
 		return &Subquery{At: at, Query: p.nestedQuery()}
+	case p.accept("{", "FN"):
+		escaped := p.expr()
+		p.expect("}")
+		return escaped
 	case p.is("["):
 		p.unsupported("an array")
 	case !p.accept("("):
@@ -236,12 +244,16 @@ var (
 	// bareFunctions are called without parentheses.
 	bareFunctions = wordSet("current_date current_timestamp current_user localtime localtimestamp")
 	// reservedFunctions are reserved words that name functions too.
-	reservedFunctions = wordSet("left right like regexp")
+	reservedFunctions = wordSet("left right like regexp bitshiftleft bitshiftright bitshiftrightlogical")
 )
 
 func (p *parser) wordPrimary() Expr {
 	at, word := p.here(), strings.ToLower(p.token.text)
 	switch next := p.peek(); {
+	case p.startsInterval():
+		shift := p.interval()
+		p.expect("+")
+		return call(at, "date_add", append([]Expr{p.unary()}, shift...)...)
 	case p.accept("NULL"):
 		return &Literal{At: at}
 	case p.accept("TRUE"), p.accept("FALSE"):
@@ -289,50 +301,4 @@ func (p *parser) caseExpr(at At) Expr {
 	p.expect("END")
 	result.Args = append(result.Args, otherwise)
 	return result
-}
-
-func (p *parser) functionCall(at At, name string) Expr {
-	p.expect("(")
-	var result Expr
-	switch name {
-	case "cast":
-		result = p.cast(at)
-	case "extract":
-		unit := strings.ToLower(p.word())
-		p.expect("FROM")
-		result = call(at, unit, p.expr())
-	default:
-		result = p.arguments(call(at, name))
-	}
-	p.expect(")")
-	p.refuse("(a window function)", "OVER")
-	return result
-}
-
-func (p *parser) cast(at At) Expr {
-	cast := &Cast{At: at, Value: p.expr(), Type: types.Of(types.Int)}
-	p.expect("AS")
-	if p.acceptAny("SIGNED", "UNSIGNED") != "" {
-		p.acceptAny("INTEGER", "INT")
-	} else {
-		cast.Type = p.columnType()
-	}
-	return cast
-}
-
-func (p *parser) arguments(function *Call) Expr {
-	if p.is(")") || function.Name == "count" && p.accept("*") {
-		return function
-	}
-	function.Distinct = p.acceptAny("DISTINCT", "ALL") == "DISTINCT"
-	substring := function.Name == "substring" || function.Name == "substr"
-	for more := true; more; more = p.accept(",") || substring && p.acceptAny("FROM", "FOR") != "" {
-		if p.startsInterval() {
-			function.Args = append(function.Args, p.interval()...)
-		} else {
-			function.Args = append(function.Args, p.expr())
-		}
-	}
-	p.refuse("in a call", "ORDER BY", "SEPARATOR", "->")
-	return function
 }

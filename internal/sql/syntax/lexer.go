@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -30,6 +31,8 @@ type lexer struct {
 	at     int
 	// executable is set inside /*! ... */, whose content is part of the statement.
 	executable bool
+	// hints are the offsets of the SET_VAR hints so far.
+	hints []int
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
@@ -68,8 +71,10 @@ func (l *lexer) skipBlanks() error {
 			if !closed {
 				return fault.At(l.at, fault.Syntax, "syntax error: the comment is never closed")
 			}
-			if strings.HasPrefix(comment, "+") && strings.Contains(strings.ToUpper(comment), "SET_VAR") {
-				return fault.At(l.at, fault.Unsupported, "the SET_VAR hint is not supported")
+			if strings.HasPrefix(comment, "+") {
+				for _, hint := range setVar.FindAllStringIndex(comment, -1) {
+					l.hints = append(l.hints, l.at+2+hint[0])
+				}
 			}
 			l.at += len(comment) + 4
 		default:
@@ -77,6 +82,8 @@ func (l *lexer) skipBlanks() error {
 		}
 	}
 }
+
+var setVar = regexp.MustCompile(`(?i)\bSET_VAR\s*\(`)
 
 var longSymbols = []string{"<=>", "<=", ">=", "<>", "!=", "&&", "||", "@@", "->", ":="}
 

@@ -23,8 +23,17 @@ type parser struct {
 
 type failure struct{ err error }
 
-// Parse parses one statement and counts its parameters.
-func Parse(text string) (statement Statement, parameters int, err error) {
+// Parsed is a whole statement.
+type Parsed struct {
+	Statement Statement
+	// Parameters counts its question marks.
+	Parameters int
+	// Hints, if not nil, sets variables for this statement alone.
+	Hints *Set
+}
+
+// Parse parses one statement.
+func Parse(text string) (parsed Parsed, err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -37,7 +46,7 @@ func Parse(text string) (statement Statement, parameters int, err error) {
 	p := parser{lexer: lexer{source: text}}
 	p.checkEncoding()
 	p.advance()
-	statement = p.statement()
+	parsed.Statement = p.statement()
 	for p.accept(";") {
 		if p.token.kind != tokenEnd && !p.is(";") {
 			p.fail(fault.Syntax, "syntax error: send one statement at a time")
@@ -46,7 +55,22 @@ func Parse(text string) (statement Statement, parameters int, err error) {
 	if p.token.kind != tokenEnd {
 		p.unexpected("the end of the statement")
 	}
-	return statement, p.parameters, nil
+	parsed.Parameters, parsed.Hints = p.parameters, p.setVarHints()
+	return parsed, nil
+}
+
+func (p *parser) setVarHints() *Set {
+	if p.hints == nil {
+		return nil
+	}
+	set := &Set{At: At(p.hints[0])}
+	for _, offset := range p.hints {
+		hint := &parser{lexer: lexer{source: p.source, at: offset}}
+		hint.advance()
+		hint.expect("SET_VAR")
+		set.Assignments = append(set.Assignments, parenthesized(hint, hint.setting)...)
+	}
+	return set
 }
 
 func (p *parser) checkEncoding() {
@@ -174,7 +198,7 @@ func wordSet(words string) map[string]bool {
 }
 
 // reserved words cannot be bare names.
-var reserved = wordSet(`all and as asc between by case create cross default delete desc distinct div drop else except
+var reserved = wordSet(`all and as asc between bitshiftleft bitshiftright bitshiftrightlogical by case create cross default delete desc distinct div drop else except
 	exists false for from full group having in inner insert intersect into is join lateral left like limit minus natural not
 	null on or order outer over partition qualify regexp right rlike select set table then true union update using values
 	when where window with xor`)

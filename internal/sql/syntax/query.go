@@ -127,6 +127,7 @@ func (p *parser) simpleBody() Body {
 	}
 	p.expect("SELECT")
 	block := &Select{At: at, Distinct: p.acceptAny("DISTINCT", "ALL") == "DISTINCT"}
+	p.acceptAny("SQL_NO_CACHE", "SQL_CACHE")
 	block.Items = list(p, p.item)
 	if p.accept("FROM") && !p.accept("DUAL") {
 		block.From = p.from()
@@ -135,14 +136,15 @@ func (p *parser) simpleBody() Body {
 		block.Where = p.expr()
 	}
 	if p.accept("GROUP", "BY") {
-		p.refuse("in GROUP BY", "ROLLUP (", "CUBE (", "GROUPING SETS", "ALL")
-		block.GroupBy = list(p, p.expr)
-		p.refuse("", "WITH ROLLUP")
+		p.groupBy(block)
 	}
 	if p.accept("HAVING") {
 		block.Having = p.expr()
 	}
-	p.refuse("", "QUALIFY", "WINDOW")
+	if p.accept("QUALIFY") {
+		block.Qualify = p.expr()
+	}
+	p.refuse("", "WINDOW")
 	return block
 }
 
@@ -191,65 +193,4 @@ func (p *parser) alias() string {
 		return p.word()
 	}
 	return ""
-}
-
-func (p *parser) from() Relation {
-	defer p.restoreDepth(p.depth)
-	p.descend()
-	relation := p.joins()
-	for at := p.here(); p.accept(","); at = p.here() {
-		p.descend()
-		relation = &Join{At: at, Kind: "INNER", Left: relation, Right: p.joins()}
-	}
-	return relation
-}
-
-func (p *parser) joins() Relation {
-	relation := p.relation()
-	for {
-		p.refuse("", "NATURAL", "LEFT SEMI JOIN", "LEFT ANTI JOIN", "RIGHT SEMI JOIN", "RIGHT ANTI JOIN")
-		join := &Join{At: p.here(), Kind: p.acceptAny("LEFT", "RIGHT", "FULL"), Left: relation}
-		if join.Kind != "" {
-			p.accept("OUTER")
-		} else if join.Kind = "INNER"; p.acceptAny("INNER", "CROSS") == "" && !p.is("JOIN") {
-			return relation
-		}
-		p.expect("JOIN")
-		p.descend()
-		join.Right = p.relation()
-		switch {
-		case p.accept("ON"):
-			join.On = p.expr()
-		case p.accept("USING"):
-			join.Using = parenthesized(p, p.name)
-		case join.Kind != "INNER":
-			p.unexpected("'ON' or 'USING'")
-		}
-		relation = join
-	}
-}
-
-func (p *parser) relation() Relation {
-	at := p.here()
-	p.refuse("in FROM", "LATERAL", "TABLE")
-	switch {
-	case p.startsNestedQuery():
-		derived := &Derived{At: at, Query: p.nestedQuery(), Alias: p.alias()}
-		if derived.Alias != "" && p.is("(") {
-			derived.Columns = parenthesized(p, p.identifier)
-		}
-		return derived
-	case p.accept("("):
-		nested := p.from()
-		p.expect(")")
-		return nested
-	case p.is("FILES") && p.nextIs("("):
-		p.advance()
-		return &Files{at, parenthesized(p, p.property), p.alias()}
-	case p.token.kind == tokenWord && p.nextIs("("):
-		p.unsupported("the table function " + p.token.text)
-	}
-	name := p.name()
-	p.refuse("after a table", "PARTITION", "FOR VERSION AS OF", "FOR TIMESTAMP AS OF", "[")
-	return &TableName{name, p.alias()}
 }

@@ -3,7 +3,6 @@ package syntax
 import (
 	"strings"
 
-	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -113,6 +112,9 @@ func (p *parser) setting() Assignment {
 	if p.acceptAny("=", ":=") == "" {
 		p.unexpected("'='")
 	}
+	if name[0] == '@' {
+		return Assignment{Name{at, []string{name}}, p.expr()}
+	}
 	return Assignment{Name{at, []string{name}}, p.settingValue()}
 }
 
@@ -128,10 +130,10 @@ func (p *parser) settingValue() Expr {
 }
 
 func (p *parser) variable() *Variable {
-	if p.is("@") {
-		p.fail(fault.Unsupported, "user variables are not supported")
-	}
 	at := p.here()
+	if p.accept("@") {
+		return &Variable{at, "@" + strings.ToLower(p.word())}
+	}
 	p.accept("@@")
 	_ = p.accept("SESSION", ".") || p.accept("LOCAL", ".") || p.accept("GLOBAL", ".")
 	return &Variable{at, strings.ToLower(p.word())}

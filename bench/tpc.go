@@ -2,13 +2,14 @@ package main
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/freshetdb/freshet/test/rig"
 )
 
-const tpchRounds = 5
+const rounds = 3
 
 // tpch times the 22 queries on fresh tables, and again after an update.
 func (b *bench) tpch(p *pair) error {
@@ -32,8 +33,18 @@ func (b *bench) tpch(p *pair) error {
 	return p.race("after 1% of lineitem and orders was updated", queries)
 }
 
+// tpcds times the 99 queries.
+func (b *bench) tpcds(p *pair) error {
+	queries, err := rig.LoadTPCDS(p.ours, p.peer, b.files, b.scale)
+	if err != nil {
+		return err
+	}
+	return p.race("freshly loaded", queries)
+}
+
 // race checks each query's answer, and then takes each system's best time, in turns.
 func (p *pair) race(title string, queries []string) error {
+	var wrong []error
 	var totals [2]time.Duration
 	fmt.Printf("%s\nquery   Freshet    DuckDB  ratio\n", title)
 	report := func(name string, times [2]time.Duration) {
@@ -41,10 +52,11 @@ func (p *pair) race(title string, queries []string) error {
 	}
 	for i, query := range queries {
 		if err := p.agree(query); err != nil {
-			return err
+			wrong = append(wrong, fmt.Errorf("query %d: %w", i+1, err))
+			continue
 		}
 		best := [2]time.Duration{time.Hour, time.Hour}
-		for range tpchRounds {
+		for range rounds {
 			for side, db := range []*sql.DB{p.ours, p.peer} {
 				took, err := timed(func() error { return drain(db, query) })
 				if err != nil {
@@ -57,7 +69,7 @@ func (p *pair) race(title string, queries []string) error {
 		report(fmt.Sprint(i+1), best)
 	}
 	report("all", totals)
-	return nil
+	return errors.Join(wrong...)
 }
 
 // drain reads a query's rows without converting them.

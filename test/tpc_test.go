@@ -31,3 +31,20 @@ func TestTPCHAgreesWithDuckDB(t *testing.T) {
 		}
 	}
 }
+
+func TestTPCDSAgreesWithDuckDB(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	db := connect(t, s.Address())
+	peer, err := rig.OpenPeer("")
+	check(t, err)
+	defer peer.Close()
+	queries, err := rig.LoadTPCDS(db, peer, s.ImportDir(), 0.05)
+	check(t, err)
+	equal(t, len(queries), 99)
+	for i, query := range queries {
+		if err := rig.AgreeOn(query, db, peer); err != nil {
+			t.Errorf("query %d: %v", i+1, err)
+		}
+	}
+}

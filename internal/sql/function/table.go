@@ -1,0 +1,227 @@
+package function
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+func scalarFamilies() []family {
+	return []family{operators(), conditionals(), mathematics(), texts(), times()}
+}
+
+func operators() family {
+	return family{"", []listing{
+		{"+(a, b)", "", add.resolve},
+		{"-(a, b)", "", subtract.resolve},
+		{"*(a, b)", "", multiply.resolve},
+		{"div(a, b)", "", resolveQuotient},
+		{"=(a, b)", "", equal.resolve},
+		{"<> | !=(a, b)", "", notEqual.resolve},
+		{"<(a, b)", "", less.resolve},
+		{"<=(a, b)", "", lessOrEqual.resolve},
+		{">(a, b)", "", greater.resolve},
+		{">=(a, b)", "", greaterOrEqual.resolve},
+		{"<=>(a, b)", "", resolveNullSafeEqual},
+		{"between(x, low, high)", "", resolveBetween},
+		{"in(x, value, ...)", "", resolveIn},
+		{"and(a, b, ...)", "", logical(and)},
+		{"or(a, b, ...)", "", logical(or)},
+		{"not(a)", "", resolveNot},
+		{"xor(a, b)", "", logical(notEqual.function)},
+		{"case(condition, result, otherwise, ...)", "", resolveCase},
+		{"case operand(x, value, result, otherwise, ...)", "", resolveCaseOperand},
+		{"trim both(text[, unit])", "", trimming("trim both", trimBoth)},
+		{"trim leading(text[, unit])", "", trimming("trim leading", trimLeading)},
+		{"trim trailing(text[, unit])", "", trimming("trim trailing", trimTrailing)},
+	}}
+}
+
+func conditionals() family {
+	return family{"Conditions", []listing{
+		{"if(condition, a, b)", "a if the condition is true, otherwise b", resolveCase},
+		{"coalesce(a, ...)", "the first argument that is not NULL", resolveCoalesce},
+		{"ifnull(a, b)", "a, or b if a is NULL", resolveCoalesce},
+		{"nullif(a, b)", "NULL if a = b, otherwise a", resolveNullIf},
+		{"isnull | is null(a)", "whether a is NULL", resolveIsNull},
+		{"greatest(a, ...)", "the largest argument", greatest},
+		{"least(a, ...)", "the smallest argument", least},
+	}}
+}
+
+func mathematics() family {
+	return family{"Numbers", []listing{
+		{"abs(x)", "the magnitude", resolveAbs},
+		{"negative(x)", "-x", resolveNegative},
+		{"sign(x)", "-1, 0 or 1", computed("sign", nil, sign, types.Of(types.Float), double)},
+		{"round(x[, places])", "x rounded half away from zero", resolveRound},
+		{"truncate(x, places)", "x rounded towards zero", resolveTruncate},
+		{"floor(x)", "x rounded down", resolveFloor},
+		{"ceil | ceiling(x)", "x rounded up", resolveCeil},
+		{"divide | /(a, b)", "a / b", resolveDivide},
+		{"mod | %(a, b)", "the remainder, with the sign of a", remaindering(remainder)},
+		{"pmod(a, b)", "the remainder, with the sign of b", remaindering(positiveRemainder)},
+		{"pow | power(x, y)", "x to the power y", computed("pow", nil, power, double, double)},
+		{"sqrt(x)", "the square root", ofDouble("sqrt", math.Sqrt)},
+		{"exp(x)", "e to the power x", ofDouble("exp", math.Exp)},
+		{"ln(x)", "the natural logarithm", ofDouble("ln", math.Log)},
+		{"log(x[, y])", "the natural logarithm of x, or the logarithm of y to the base x", computed("log", nil, logarithm, double, double)},
+		{"log2(x)", "the logarithm to the base 2", ofDouble("log2", math.Log2)},
+		{"log10(x)", "the logarithm to the base 10", ofDouble("log10", log10)},
+		{"pi()", "π", resolvePi},
+		{"rand | random()", "a random number from 0 up to 1", random},
+		{"bitand | &(a, b)", "a & b", bitwise("&", "(%s & %s)", func(a, b uint64) uint64 { return a & b })},
+		{"bitor | |(a, b)", "the bits that are in a or b", bitwise("|", "(%s | %s)", func(a, b uint64) uint64 { return a | b })},
+		{"bitxor | ^(a, b)", "a ^ b", bitXor},
+		{"bitnot | ~(a)", "~a", defaulting(2, Integer(-1), bitXor)},
+		{"bit_shift_left | bitshiftleft(a, n)", "a shifted left, within its type", bitShift("shift left", func(n int64, _, by uint) int64 {
+			return n << by
+		})},
+		{"bit_shift_right | bitshiftright(a, n)", "a shifted right, keeping its sign", bitShift("shift right", func(n int64, _, by uint) int64 {
+			return n >> by
+		})},
+		{"bit_shift_right_logical | bitshiftrightlogical(a, n)", "a shifted right, with zeros", bitShift("shift in zeros", func(n int64, unused, by uint) int64 {
+			return int64(uint64(n) << unused >> unused >> by)
+		})},
+	}}
+}
+
+func texts() family {
+	return family{"Strings", []listing{
+		{"length(text)", "the number of bytes", measuring("length", "strlen(%s)", func(text string) int { return len(text) })},
+		{"char_length | character_length(text)", "the number of characters", measuring("char_length", "length(%s)", utf8.RuneCountInString)},
+		{"ascii(text)", "the first byte, or 0", measuring("ascii", "('0x0' || hex(%s)[1:2])", firstByte)},
+		{"lower | lcase(text)", "in lower case", ofText("lower", template("lower(%s)"), strings.ToLower)},
+		{"upper | ucase(text)", "in upper case", ofText("upper", nil, strings.ToUpper)},
+		{"reverse(text)", "the characters in reverse", ofText("reverse", nil, reverse)},
+		{"concat(text, ...)", "the arguments joined", concat},
+		{"concat_ws(separator, text, ...)", "those that are not NULL, joined", taking(concatWithSeparator, varchar, varchar)},
+		{"repeat(text, n)", "n copies", computed("repeat", nil, repeat, varchar, varchar, integer)},
+		{"substr | substring(text, position[, n])", "n characters from a position, which counts from 1 or back from -1", taking(substring, varchar, varchar, bigint)},
+		{"left(text, n)", "the first n characters", computed("left", nil, left, varchar, varchar, integer)},
+		{"right(text, n)", "the last n characters", computed("right", nil, right, varchar, varchar, integer)},
+		{"substring_index(text, delimiter, n)", "what precedes the n-th delimiter, or follows it for a negative n", computed("substring_index", nil, substringIndex, varchar, varchar, varchar, integer)},
+		{"split_part(text, delimiter, n)", "the n-th part, from the end for a negative n; '' if there is none", computed("split_part", nil, splitPart, varchar, varchar, varchar, integer)},
+		{"trim(text[, characters])", "without spaces, or any of the characters, at either end", trimming("trim", strings.Trim)},
+		{"ltrim(text[, characters])", "the same at the start", trimming("ltrim", strings.TrimLeft)},
+		{"rtrim(text[, characters])", "the same at the end", trimming("rtrim", strings.TrimRight)},
+		{"lpad(text, n[, pad])", "padded on the left, or cut, to n characters", padding("lpad", func(text, fill string) string { return fill + text })},
+		{"rpad(text, n[, pad])", "the same on the right", padding("rpad", func(text, fill string) string { return text + fill })},
+		{"replace(text, old, new)", "with each old replaced", computed("replace", nil, replace, varchar, varchar)},
+		{"locate(part, text[, from])", "the position of a part, or 0", locate},
+		{"instr(text, part)", "the same", reordered(locate, 1, 0)},
+		{"find_in_set(text, list)", "its place in a list with commas, or 0", computed("find_in_set", nil, findInSet, integer, varchar)},
+		{"starts_with(text, part)", "whether it starts so", relating("starts_with", strings.HasPrefix)},
+		{"ends_with(text, part)", "whether it ends so", relating("ends_with", strings.HasSuffix)},
+		{"like(text, pattern)", "text LIKE pattern", taking(like, boolean, varchar)},
+		{"regexp(text, pattern)", "whether an RE2 pattern matches some of it", taking(regexpMatch, boolean, varchar)},
+		{"regexp_extract(text, pattern, group)", "a group of the first match, or ''", taking(regexpExtract, varchar, varchar, varchar, integer)},
+		{"regexp_replace(text, pattern, new)", "with each match replaced; `\\1` is a group", taking(regexpReplace, varchar, varchar)},
+		{"parse_url(url, part)", "its PROTOCOL, HOST, AUTHORITY, USERINFO, PATH, FILE, QUERY or REF", checked("parse_url", parseURL, varchar, varchar)},
+		{"hex(x)", "a string's bytes or a number, in hexadecimal", resolveHex},
+		{"unhex(text)", "the reverse, or ''; the bytes must be UTF-8", unhex},
+		{"to_base64(text)", "in base 64", ofText("to_base64", nil, toBase64)},
+		{"from_base64(text)", "the reverse; the bytes must be UTF-8", fromBase64},
+		{"md5(text)", "the digest, in hexadecimal", ofText("md5", template("md5(%s)"), md5Digest)},
+		{"sha2(text, bits)", "the same, of 224, 256, 384 or 512 bits", computed("sha2", nil, sha2Digest, varchar, varchar, integer)},
+		{"murmur_hash3_32(text, ...)", "a 32-bit hash", computed("murmur_hash3_32", nil, murmurHash, integer, varchar)},
+		{"uuid()", "a random UUID", randomUUID},
+	}}
+}
+
+func times() family {
+	listings := []listing{
+		{"date | to_date(time)", "the DATE", resolveDate},
+		{"timestamp(time)", "the DATETIME", func(args []plan.Expr) (plan.Expr, error) { return Cast(args[0], datetime), nil }},
+		{"year(time)", "the year", field("year", "year(%s)", types.SmallInt, time.Time.Year)},
+		{"quarter(time)", "1 to 4", field("quarter", "quarter(%s)", types.TinyInt, func(t time.Time) int { return (int(t.Month()) + 2) / 3 })},
+		{"month(time)", "1 to 12", field("month", "month(%s)", types.TinyInt, func(t time.Time) int { return int(t.Month()) })},
+		{"day | dayofmonth(time)", "1 to 31", field("day", "day(%s)", types.TinyInt, time.Time.Day)},
+		{"hour(time)", "0 to 23", field("hour", "hour(%s)", types.TinyInt, time.Time.Hour)},
+		{"minute(time)", "0 to 59", field("minute", "minute(%s)", types.TinyInt, time.Time.Minute)},
+		{"second(time)", "0 to 59", field("second", "second(%s)", types.TinyInt, time.Time.Second)},
+		{"dayofyear(time)", "1 to 366", field("dayofyear", "dayofyear(%s)", types.Int, time.Time.YearDay)},
+		{"dayofweek(time)", "1 for Sunday to 7", field("dayofweek", "(dayofweek(%s) + 1)", types.Int, func(t time.Time) int { return int(t.Weekday()) + 1 })},
+		{"weekday(time)", "0 for Monday to 6", field("weekday", "(isodow(%s) - 1)", types.Int, func(t time.Time) int { return (int(t.Weekday()) + 6) % 7 })},
+		{"weekofyear(time)", "the ISO week", field("weekofyear", "", types.Int, isoWeek)},
+		{"week(time[, mode])", "the week, by one of MySQL's modes 0 to 7", defaulting(2, Integer(0), computed("week", nil, weekOf, integer, date, integer))},
+		{"yearweek(time[, mode])", "that week with its year, as in 202601", defaulting(2, Integer(0), computed("yearweek", nil, yearWeek, integer, date, integer))},
+		{"dayname(time)", "such as Monday", naming("dayname", func(t time.Time) string { return t.Weekday().String() })},
+		{"monthname(time)", "such as January", naming("monthname", func(t time.Time) string { return t.Month().String() })},
+		{"to_days(time)", "the days since 0000-01-01", field("to_days", "", types.Int, dayNumber)},
+		{"makedate(year, day)", "that day of the year", computed("makedate", nil, makeDate, date, integer)},
+		{"last_day(time[, unit])", "the last day of its month, quarter or year", defaulting(2, String("month"), resolveLastDay)},
+		{"date_trunc(unit, time)", "the start of its unit; weeks start on Monday", resolveDateTrunc},
+		{"time_slice(time, n, unit[, side])", "the FLOOR or CEIL of its slice, from 0001-01-01; write `INTERVAL n unit`", defaulting(4, String("floor"), resolveTimeSlice)},
+		{"date_add | adddate(time, n[, unit])", "n days later, or `INTERVAL n unit`; a month's end clamps", defaulting(3, String("day"), shift(1))},
+		{"date_sub | subdate(time, n[, unit])", "the same, earlier", defaulting(3, String("day"), shift(-1))},
+		{"timestampadd(unit, n, time)", "n units later", reordered(shift(1), 2, 1, 0)},
+		{"datediff(a, b)", "a - b in days, whatever the times of day", taking(dateDiff, integer, date)},
+		{"date_diff(unit, a, b)", "a - b in whole units; from one month's end to another's is whole", reordered(difference(true), 1, 2, 0)},
+		{"timestampdiff(unit, a, b)", "b - a in whole units", reordered(difference(false), 2, 1, 0)},
+		{"timediff(a, b)", "a - b as text, such as 26:00:05", computed("timediff", nil, timeDifference, varchar, datetime)},
+		{"date_format(time, format)", "as text, by MySQL's `%` codes", computed("date_format", nil, func(v types.Row) types.Value {
+			return formatTime(v[0].Time(datetime), v[1].Str)
+		}, varchar, datetime, varchar)},
+		{"str_to_date(text, format)", "the reverse; a DATE if the format has no time of day", resolveStrToDate},
+		{"str2date(text, format)", "the same, always a DATE", parsingTime(date)},
+		{"convert_tz(time, from, to)", "the time in another zone", computed("convert_tz", nil, convertZone, datetime, datetime, varchar)},
+		{"unix_timestamp([time, format])", "seconds since 1970, from the session's zone; 0 before then", zoned(resolveUnixTimestamp)},
+		{"from_unixtime(seconds[, format])", "the reverse, as text", zoned(defaulting(3, String("%Y-%m-%d %T"), checked("from_unixtime", fromUnixTime, varchar, varchar, bigint, varchar)))},
+	}
+	for _, name := range slices.Sorted(maps.Keys(units)) {
+		var meanings [3]string
+		if name == "day" {
+			meanings = [3]string{"n days later; each unit from `years` to `microseconds` has these three", "n days earlier", "a - b in whole days"}
+		}
+		listings = append(listings,
+			listing{name + "s_add(time, n)", meanings[0], defaulting(3, String(name), shift(1))},
+			listing{name + "s_sub(time, n)", meanings[1], defaulting(3, String(name), shift(-1))},
+			listing{name + "s_diff(a, b)", meanings[2], defaulting(3, String(name), difference(false))})
+	}
+	return family{"Times", listings}
+}
+
+func aggregateFamily() family {
+	return family{"Aggregates", []listing{
+		{"count([x, ...])", "the rows, or those where x is not NULL; several values need DISTINCT", composeCount},
+		{"count_if(condition)", "the rows where it is true", composeCountIf},
+		{"approx_count_distinct | ndv(x)", "the distinct values, counted exactly", composeDistinctCount},
+		{"sum(x)", "the sum", composeSum},
+		{"avg(x)", "the mean", composeAverage},
+		{"min(x)", "the smallest value", direct(plan.Min)},
+		{"max(x)", "the largest value", direct(plan.Max)},
+		{"any_value(x)", "one of the values", direct("any_value")},
+		{"min_by(x, order)", "x in the row of the smallest order that is not NULL", direct("arg_min_null")},
+		{"max_by(x, order)", "the same for the largest", direct("arg_max_null")},
+		{"variance | var_pop | variance_pop(x)", "the population variance", spread("var_pop")},
+		{"var_samp | variance_samp(x)", "the sample variance", spread("var_samp")},
+		{"stddev | stddev_pop | std(x)", "the population standard deviation", spread("stddev_pop")},
+		{"stddev_samp(x)", "the sample standard deviation", spread("stddev_samp")},
+		{"percentile_cont(x, fraction)", "the percentile, interpolated", composePercentile},
+		{"percentile_approx(x, fraction[, compression])", "the same, exactly", composePercentile},
+		{"group_concat(x, ...)", "the values joined; takes DISTINCT, ORDER BY and SEPARATOR", composeGroupConcat},
+		{"grouping | grouping_id(group, ...)", "a bit for each group that the row's grouping set lacks", direct(plan.Grouping)},
+	}}
+}
+
+func windowFamily() family {
+	return family{"Window functions", []listing{
+		{"row_number()", "the row's place in its partition", direct("row_number")},
+		{"rank()", "the same, with ties sharing their first place", direct("rank")},
+		{"dense_rank()", "the same, without gaps", direct("dense_rank")},
+		{"percent_rank()", "the rank, from 0 to 1", direct("percent_rank")},
+		{"cume_dist()", "the share of rows up to this one and its ties", direct("cume_dist")},
+		{"ntile(n)", "which of n equal groups the row is in", composeTile},
+		{"lag | lag ignore nulls(x[, n, default])", "x from n rows before; takes IGNORE NULLS, as the next three do", composeNeighbour},
+		{"lead | lead ignore nulls(x[, n, default])", "x from n rows after", composeNeighbour},
+		{"first_value | first_value ignore nulls(x)", "x in the frame's first row", composeNeighbour},
+		{"last_value | last_value ignore nulls(x)", "x in the frame's last row", composeNeighbour},
+	}}
+}
