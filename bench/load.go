@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -28,7 +29,7 @@ func (b *bench) load(p *pair) error {
 		if err := p.agree("SELECT count(*), sum(l_orderkey), sum(l_extendedprice), max(l_comment) FROM lineitem"); err != nil {
 			return err
 		}
-		if err := p.execBoth("DROP TABLE lineitem"); err != nil {
+		if err := errors.Join(rig.Exec(p.ours, "DROP TABLE lineitem FORCE"), rig.Exec(p.peer, "DROP TABLE lineitem")); err != nil {
 			return err
 		}
 	}

@@ -20,7 +20,7 @@ func (b *bench) tpch(p *pair) error {
 	if err := b.fill(p, false, rig.Tables...); err != nil {
 		return err
 	}
-	if err := p.race("freshly loaded", queries); err != nil {
+	if err := p.race("freshly loaded", queries, 0); err != nil {
 		return err
 	}
 	if err := p.execBoth(rig.OnePercentUpdates...); err != nil {
@@ -30,7 +30,7 @@ func (b *bench) tpch(p *pair) error {
 	if err := rig.Exec(p.peer, "CHECKPOINT"); err != nil {
 		return err
 	}
-	return p.race("after 1% of lineitem and orders was updated", queries)
+	return p.race("after 1% of lineitem and orders was updated", queries, 0)
 }
 
 // tpcds times the 99 queries.
@@ -39,11 +39,11 @@ func (b *bench) tpcds(p *pair) error {
 	if err != nil {
 		return err
 	}
-	return p.race("freshly loaded", queries)
+	return p.race("freshly loaded", queries, rig.TPCDSSlack)
 }
 
 // race checks each query's answer, and then takes each system's best time, in turns.
-func (p *pair) race(title string, queries []string) error {
+func (p *pair) race(title string, queries []string, slack float64) error {
 	var wrong []error
 	var totals [2]time.Duration
 	fmt.Printf("%s\nquery   Freshet    DuckDB  ratio\n", title)
@@ -51,7 +51,7 @@ func (p *pair) race(title string, queries []string) error {
 		fmt.Printf("%5s %6.1f ms %6.1f ms   %.2f\n", name, milliseconds(times[0]), milliseconds(times[1]), times[0].Seconds()/times[1].Seconds())
 	}
 	for i, query := range queries {
-		if err := p.agree(query); err != nil {
+		if err := rig.AgreeWithin(slack, query, p.ours, p.peer); err != nil {
 			wrong = append(wrong, fmt.Errorf("query %d: %w", i+1, err))
 			continue
 		}

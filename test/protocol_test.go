@@ -27,7 +27,7 @@ func TestParametersOfEachType(t *testing.T) {
 	_, err = db.Exec(insert, 1, 1, math.NaN(), 1, 1, nil, nil)
 	equal(t, code(err), 1366)
 	_, err = db.Exec(insert, 1, 1, 1, 1, 1, nil, []byte{0xff})
-	equal(t, code(err), 1366)
+	equal(t, code(err), 1064)
 
 	// With small packets the driver sends a long value ahead, in pieces.
 	pieces, err := sql.Open("mysql", fmt.Sprintf("root:%s@tcp(%s)/test?maxAllowedPacket=4096", rig.Password, s.Address()))

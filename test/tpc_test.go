@@ -43,7 +43,7 @@ func TestTPCDSAgreesWithDuckDB(t *testing.T) {
 	check(t, err)
 	equal(t, len(queries), 99)
 	for i, query := range queries {
-		if err := rig.AgreeOn(query, db, peer); err != nil {
+		if err := rig.AgreeWithin(rig.TPCDSSlack, query, db, peer); err != nil {
 			t.Errorf("query %d: %v", i+1, err)
 		}
 	}

@@ -50,7 +50,7 @@ func TestFilesStayFew(t *testing.T) {
 	check(t, rig.Exec(old, "COMMIT"))
 	eventually(t, "segments were merged and the rest was trimmed", func() bool { return count("columns") <= 8 && count("staged") == 0 && count("log") <= 2 })
 	equal(t, ask(t, db, "SELECT count(*), max(k) FROM t"), "3000 2999")
-	check(t, rig.Exec(db, "DROP TABLE t"))
+	check(t, rig.Exec(db, "DROP TABLE t FORCE"))
 	eventually(t, "a dropped table's files went", func() bool { return count("columns") == 0 })
 }
 

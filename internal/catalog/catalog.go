@@ -3,6 +3,7 @@ package catalog
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
 )
@@ -12,7 +13,19 @@ import (
 type Catalog struct {
 	Databases map[string]*Database `json:"databases,omitempty"`
 	Users     map[string]*User     `json:"users,omitempty"`
+	Bin       []*Binned            `json:"bin,omitempty"`
+	// Globals are the values that sessions' variables start with.
+	Globals map[string]*string `json:"globals,omitempty"`
 }
+
+// The catalog's own name, and that of the database which describes it.
+const (
+	BuiltIn           = "default_catalog"
+	InformationSchema = "information_schema"
+)
+
+// IsSystem reports whether a database is information_schema, in any case.
+func IsSystem(database string) bool { return strings.EqualFold(database, InformationSchema) }
 
 // Database holds tables, cubes and views, which share one namespace.
 type Database struct {
@@ -25,6 +38,9 @@ type Database struct {
 func (c *Catalog) Database(name string) (*Database, error) {
 	if name == "" {
 		return nil, fault.New(fault.NoDatabaseSelected, "No database selected")
+	}
+	if IsSystem(name) {
+		return nil, fault.New(fault.AccessDenied, "the database %s cannot be changed", InformationSchema)
 	}
 	database := c.Databases[name]
 	if database == nil {
@@ -70,7 +86,30 @@ func (c *Catalog) View(database, name string) *View {
 	return nil
 }
 
-// Tables lists every table.
+// named finds a table that is not in the bin; nil if there is none.
+func (c *Catalog) named(id ID) *Table {
+	for _, table := range c.Tables() {
+		if table.ID == id {
+			return table
+		}
+	}
+	return nil
+}
+
+// Stored lists every table, those in the bin too.
+func (c *Catalog) Stored() []*Table {
+	list := c.Tables()
+	for _, entry := range c.Bin {
+		if entry.Table != nil {
+			list = append(list, entry.Table)
+		} else {
+			list = slices.AppendSeq(list, maps.Values(entry.Database.Tables))
+		}
+	}
+	return list
+}
+
+// Tables lists every table that has a name.
 func (c *Catalog) Tables() []*Table {
 	var list []*Table
 	for _, database := range c.Databases {

@@ -13,68 +13,150 @@ type Name struct {
 	Name     string `json:"name"`
 }
 
-// Change is one DDL statement as the log stores it. Exactly one field is set.
+// FullName returns the table's name with its database.
+func (t *Table) FullName() Name { return Name{t.Database, t.Name} }
+
+// Change is one DDL statement as the log stores it. One field is set, apart from KeepUntil.
 type Change struct {
+	// Steps take effect in turn, all or none. At most one of them creates something.
+	Steps []*Change `json:"steps,omitempty"`
+	// Expect fails unless the table is as the statement saw it.
+	Expect *Stamp `json:"expect,omitempty"`
+
 	CreateDatabase string `json:"createDatabase,omitempty"`
 	DropDatabase   string `json:"dropDatabase,omitempty"`
 	CreateTable    *Table `json:"createTable,omitempty"`
-	DropTable      *Name  `json:"dropTable,omitempty"`
-	CreateCube     *Cube  `json:"createCube,omitempty"`
-	DropCube       *Name  `json:"dropCube,omitempty"`
-	CreateView     *View  `json:"createView,omitempty"`
-	ReplaceView    *View  `json:"replaceView,omitempty"`
-	DropView       *Name  `json:"dropView,omitempty"`
-	PutUser        *User  `json:"putUser,omitempty"`
+	// AlterTable is a new schema, and perhaps a new name, for the table of its id.
+	AlterTable *Table `json:"alterTable,omitempty"`
+	DropTable  *Name  `json:"dropTable,omitempty"`
+	// KeepUntil, if set, moves a dropped table or database to the bin.
+	KeepUntil int64 `json:"keepUntil,omitempty"`
+
+	// Stage creates a table in the bin. RestoreTable takes one out, with that schema.
+	Stage           *Binned `json:"stage,omitempty"`
+	RestoreTable    *Table  `json:"restoreTable,omitempty"`
+	RestoreDatabase ID      `json:"restoreDatabase,omitempty"`
+	Purge           ID      `json:"purge,omitempty"`
+
+	CreateCube  *Cube             `json:"createCube,omitempty"`
+	DropCube    *Name             `json:"dropCube,omitempty"`
+	CreateView  *View             `json:"createView,omitempty"`
+	ReplaceView *View             `json:"replaceView,omitempty"`
+	DropView    *Name             `json:"dropView,omitempty"`
+	PutUser     *User             `json:"putUser,omitempty"`
+	SetGlobals  map[string]string `json:"setGlobals,omitempty"`
 }
+
+// Stamp identifies one version of a table's schema.
+type Stamp struct {
+	ID      ID  `json:"id"`
+	Version int `json:"version"`
+}
+
+// ErrChanged is the failure of a statement whose table has changed under it.
+var ErrChanged = fault.New(fault.Conflict, "a table was changed or dropped meanwhile; try restarting transaction")
 
 // Apply returns the catalog after a change. What the change creates gets the
 // given id. Dropping a table drops its cubes.
 func (c *Catalog) Apply(change *Change, id ID) (*Catalog, error) {
 	next := *c
-	var err error
-	switch {
-	case change.CreateDatabase != "":
-		err = next.createDatabase(change.CreateDatabase)
-	case change.DropDatabase != "":
-		err = next.dropDatabase(change.DropDatabase)
-	case change.CreateTable != nil:
-		err = next.createTable(*change.CreateTable, id)
-	case change.DropTable != nil:
-		err = next.dropTable(*change.DropTable)
-	case change.CreateCube != nil:
-		err = next.createCube(*change.CreateCube, id)
-	case change.DropCube != nil:
-		err = next.dropCube(*change.DropCube)
-	case change.CreateView != nil:
-		err = next.createView(change.CreateView)
-	case change.ReplaceView != nil:
-		_ = next.dropView(Name{change.ReplaceView.Database, change.ReplaceView.Name}) // there need not be one
-		err = next.createView(change.ReplaceView)
-	case change.DropView != nil:
-		err = next.dropView(*change.DropView)
-	case change.PutUser != nil:
-		next.Users = with(next.Users, change.PutUser.Name, change.PutUser)
-	default:
-		err = fault.New(fault.Internal, "empty catalog change")
+	if err := next.apply(change, id); err != nil {
+		return nil, err
 	}
-	return &next, err
+	for _, cube := range next.Cubes() {
+		if _, err := next.Table(cube.Table.Database, cube.Table.Name); err == nil {
+			continue
+		}
+		if !change.drops() {
+			return nil, fault.New(fault.Invalid, "the materialized view %s reads the table %s; drop the view first", cube.Name, cube.Table.Name)
+		}
+		next.putCube(Name{cube.Database, cube.Name}, nil)
+	}
+	return &next, nil
 }
 
-func (c *Catalog) createDatabase(name string) error {
-	if c.Databases[name] != nil {
+func (c *Change) drops() bool {
+	return c.DropTable != nil || c.DropDatabase != "" || slices.ContainsFunc(c.Steps, (*Change).drops)
+}
+
+func (c *Catalog) apply(change *Change, id ID) (err error) {
+	switch {
+	case change.Expect != nil:
+		if table := c.named(change.Expect.ID); table == nil || table.Version != change.Expect.Version {
+			return ErrChanged
+		}
+	case change.CreateDatabase != "":
+		return c.createDatabase(change.CreateDatabase, &Database{})
+	case change.DropDatabase != "":
+		return c.dropDatabase(change.DropDatabase, change.KeepUntil, id)
+	case change.CreateTable != nil:
+		return c.createTable(*change.CreateTable, id)
+	case change.AlterTable != nil:
+		return c.alterTable(*change.AlterTable)
+	case change.DropTable != nil:
+		return c.dropTable(*change.DropTable, change.KeepUntil)
+	case change.Stage != nil:
+		c.stage(*change.Stage, id)
+	case change.RestoreTable != nil:
+		return c.restoreTable(change.RestoreTable)
+	case change.RestoreDatabase != 0:
+		return c.restoreDatabase(change.RestoreDatabase)
+	case change.Purge != 0:
+		_, err = c.takeFromBin(change.Purge)
+	case change.CreateCube != nil:
+		return c.createCube(*change.CreateCube, id)
+	case change.DropCube != nil:
+		return c.dropCube(*change.DropCube)
+	case change.CreateView != nil:
+		return c.createView(change.CreateView)
+	case change.ReplaceView != nil:
+		_ = c.dropView(Name{change.ReplaceView.Database, change.ReplaceView.Name}) // there need not be one
+		return c.createView(change.ReplaceView)
+	case change.DropView != nil:
+		return c.dropView(*change.DropView)
+	case change.PutUser != nil:
+		c.Users = with(c.Users, change.PutUser.Name, change.PutUser)
+	}
+	for name, value := range change.SetGlobals {
+		c.Globals = with(c.Globals, name, &value)
+	}
+	for i := 0; i < len(change.Steps) && err == nil; i++ {
+		err = c.apply(change.Steps[i], id)
+	}
+	return err
+}
+
+func (c *Catalog) createDatabase(name string, database *Database) error {
+	if c.Databases[name] != nil || IsSystem(name) {
 		return fault.New(fault.DatabaseExists, "Can't create database '%s'; database exists", name)
 	}
-	c.Databases = with(c.Databases, name, &Database{})
+	c.Databases = with(c.Databases, name, database)
 	return nil
 }
 
-func (c *Catalog) dropDatabase(name string) error {
-	if _, err := c.Database(name); err != nil {
+func (c *Catalog) dropDatabase(name string, keepUntil int64, id ID) error {
+	database, err := c.Database(name)
+	if err != nil {
 		return err
 	}
-	c.Databases = with(c.Databases, name, nil)
-	c.dropOrphanCubes()
+	if c.Databases = with(c.Databases, name, nil); keepUntil != 0 {
+		kept := &Database{Tables: map[string]*Table{}, Views: database.Views}
+		for _, table := range database.Tables {
+			kept.Tables[table.Name] = closed(table)
+		}
+		c.putInBin(Binned{ID: id, Purpose: DroppedDatabase, Name: Name{Database: name}, Expires: keepUntil, Database: kept})
+	}
 	return nil
+}
+
+func (c *Catalog) alterTable(table Table) error {
+	old := c.named(table.ID)
+	if old == nil {
+		return ErrChanged
+	}
+	c.putTable(old.FullName(), nil)
+	table.Version = old.Version + 1
+	return c.createTable(table, table.ID)
 }
 
 func (c *Catalog) createTable(table Table, id ID) error {
@@ -82,25 +164,24 @@ func (c *Catalog) createTable(table Table, id ID) error {
 		return err
 	}
 	table.ID = id
-	c.putTable(Name{table.Database, table.Name}, &table)
+	c.putTable(table.FullName(), &table)
 	return nil
 }
 
-func (c *Catalog) dropTable(name Name) error {
-	if _, err := c.Table(name.Database, name.Name); err != nil {
+func (c *Catalog) dropTable(name Name, keepUntil int64) error {
+	table, err := c.Table(name.Database, name.Name)
+	if err != nil {
 		return err
 	}
-	c.putTable(name, nil)
-	c.dropOrphanCubes()
+	if c.putTable(name, nil); keepUntil != 0 {
+		c.putInBin(Binned{ID: table.ID, Purpose: DroppedTable, Name: name, Expires: keepUntil, Table: closed(table)})
+	}
 	return nil
 }
 
 func (c *Catalog) createCube(cube Cube, id ID) error {
 	if err := c.CheckFree(cube.Database, cube.Name); err != nil {
 		return err
-	}
-	if !slices.ContainsFunc(c.Tables(), func(t *Table) bool { return t.ID == cube.Table }) {
-		return fault.New(fault.UnknownTable, "the table of materialized view '%s' was dropped", cube.Name)
 	}
 	cube.ID = id
 	c.putCube(Name{cube.Database, cube.Name}, &cube)
@@ -129,18 +210,6 @@ func (c *Catalog) dropView(name Name) error {
 	}
 	c.putView(name, nil)
 	return nil
-}
-
-func (c *Catalog) dropOrphanCubes() {
-	live := map[ID]bool{}
-	for _, table := range c.Tables() {
-		live[table.ID] = true
-	}
-	for _, cube := range c.Cubes() {
-		if !live[cube.Table] {
-			c.putCube(Name{cube.Database, cube.Name}, nil)
-		}
-	}
 }
 
 // CheckFree fails unless the database exists and nothing in it has the name.

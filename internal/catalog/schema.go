@@ -2,6 +2,8 @@
 package catalog
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -18,19 +20,37 @@ type Model string
 const (
 	PrimaryKey   Model = "PRIMARY KEY"
 	DuplicateKey Model = "DUPLICATE KEY"
+	UniqueKey    Model = "UNIQUE KEY"
+	AggregateKey Model = "AGGREGATE KEY"
 )
 
-// Column is a column of a table.
+// Column is a column of a table. Its expressions are kept as typed.
 type Column struct {
 	// ID is unique within the table, counts from 1 and is never reused.
-	ID      int        `json:"id"`
-	Name    string     `json:"name"`
-	Type    types.Type `json:"type"`
-	NotNull bool       `json:"notNull,omitempty"`
+	ID       int        `json:"id"`
+	Name     string     `json:"name"`
+	Type     types.Type `json:"type"`
+	NotNull  bool       `json:"notNull,omitempty"`
+	Unsigned bool       `json:"unsigned,omitempty"`
 	// Default is the text of a literal, to be converted as an inserted string is.
-	Default    *string `json:"default,omitempty"`
-	DefaultNow bool    `json:"defaultNow,omitempty"`
-	Comment    string  `json:"comment,omitempty"`
+	Default           *string `json:"default,omitempty"`
+	DefaultExpression string  `json:"defaultExpression,omitempty"`
+	OnUpdate          string  `json:"onUpdate,omitempty"`
+	AutoIncrement     bool    `json:"autoIncrement,omitempty"`
+	Generated         string  `json:"generated,omitempty"`
+	// Aggregation is how an aggregate table merges the column, such as SUM.
+	Aggregation string `json:"aggregation,omitempty"`
+	// Missing is the text of the column's value in the rows that are older than it.
+	Missing *string `json:"missing,omitempty"`
+	Comment string  `json:"comment,omitempty"`
+}
+
+// MissingValue returns the column's value in the rows that are older than it.
+func (c *Column) MissingValue() (value types.Value) {
+	if c.Missing != nil {
+		value, _ = types.Convert(types.NewString(*c.Missing), types.Of(types.Varchar), c.Type) // it was checked when the column was added
+	}
+	return value
 }
 
 // NullError is the refusal of a NULL by a NOT NULL column.
@@ -44,18 +64,98 @@ type Table struct {
 	Database string   `json:"database"`
 	Name     string   `json:"name"`
 	Columns  []Column `json:"columns"`
-	Model    Model    `json:"model"`
+	// Dropped are the former columns, which stored rows may still have.
+	Dropped []Column `json:"dropped,omitempty"`
+	Model   Model    `json:"model"`
+	// MySQL is set for a table that was declared in MySQL's style. It rejects a duplicate key.
+	MySQL bool `json:"mysql,omitempty"`
 	// Key holds the ordinals of the key columns.
-	Key     []int  `json:"key,omitempty"`
-	Comment string `json:"comment,omitempty"`
-	// Distribution, SortKey and Properties are physical hints, kept as declared.
-	Distribution string            `json:"distribution,omitempty"`
-	SortKey      []int             `json:"sortKey,omitempty"`
-	Properties   map[string]string `json:"properties,omitempty"`
+	Key          []int         `json:"key,omitempty"`
+	Partitioning *Partitioning `json:"partitioning,omitempty"`
+	// FirstNumber is the least number that AUTO_INCREMENT gives.
+	FirstNumber int64  `json:"firstNumber,omitempty"`
+	Comment     string `json:"comment,omitempty"`
+	// Created and Altered are in seconds since 1970.
+	Created    int64             `json:"created"`
+	Altered    int64             `json:"altered,omitempty"`
+	Properties map[string]string `json:"properties,omitempty"`
+	// SortKey names the columns by which a load is sorted.
+	SortKey []string `json:"sortKey,omitempty"`
+	// Distribution and Indexes are physical hints, kept as declared.
+	Distribution *Distribution `json:"distribution,omitempty"`
+	Indexes      []Index       `json:"indexes,omitempty"`
+
+	// Version counts the changes to the schema, and Rules those after which rows that were written before may not commit.
+	Version int `json:"version,omitempty"`
+	Rules   int `json:"rules,omitempty"`
+}
+
+// Distribution is by the hash of some columns, or else random.
+type Distribution struct {
+	Columns []string `json:"columns,omitempty"`
+	Buckets int      `json:"buckets,omitempty"`
+}
+
+// Index is a secondary index.
+type Index struct {
+	Name    string   `json:"name"`
+	Columns []string `json:"columns"`
+	Using   string   `json:"using,omitempty"`
+	Comment string   `json:"comment,omitempty"`
 }
 
 // Keyed reports whether a key identifies at most one row.
-func (t *Table) Keyed() bool { return t.Model == PrimaryKey }
+func (t *Table) Keyed() bool { return t.Model != DuplicateKey }
+
+// Clone returns a copy whose lists of columns, keys, indexes and partitions, and whose properties, may be changed.
+func (t *Table) Clone() *Table {
+	clone := *t
+	clone.Columns, clone.Dropped, clone.Key = slices.Clone(t.Columns), slices.Clone(t.Dropped), slices.Clone(t.Key)
+	clone.Indexes, clone.Properties = slices.Clone(t.Indexes), map[string]string{}
+	if maps.Copy(clone.Properties, t.Properties); t.Partitioning != nil {
+		clone.Partitioning = new(*t.Partitioning)
+		clone.Partitioning.Partitions = slices.Clone(t.Partitioning.Partitions)
+	}
+	return &clone
+}
+
+// Layout returns how the table's rows are stored.
+func (t *Table) Layout() *types.Layout {
+	layout := &types.Layout{Columns: t.Types(), Slots: make([]types.Slot, len(t.Columns)+len(t.Dropped))}
+	for _, column := range t.Dropped {
+		layout.Slots[column.ID-1] = types.Slot{Type: column.Type, Ordinal: -1}
+	}
+	for ordinal, column := range t.Columns {
+		layout.Slots[column.ID-1] = types.Slot{Type: column.Type, Ordinal: ordinal, Missing: column.MissingValue()}
+	}
+	return layout
+}
+
+// RowError returns the error of a row that does not fit the table as the table's style reports it.
+func (t *Table) RowError(err error) error {
+	if err == nil || t.MySQL {
+		return err
+	}
+	failure := fault.From(err)
+	if failure.Class >= fault.NullValue && failure.Class <= fault.OutOfRange {
+		failure.Class = fault.RejectedRow
+	}
+	return failure
+}
+
+// OrdinalOf finds a column by its id; -1 if there is none.
+func (t *Table) OrdinalOf(id int) int {
+	return slices.IndexFunc(t.Columns, func(column Column) bool { return column.ID == id })
+}
+
+// Names lists the names of some columns.
+func (t *Table) Names(ordinals []int) []string {
+	names := make([]string, len(ordinals))
+	for i, ordinal := range ordinals {
+		names[i] = t.Columns[ordinal].Name
+	}
+	return names
+}
 
 // Ordinal finds a column by name, ignoring case; -1 if there is none.
 func (t *Table) Ordinal(name string) int {
@@ -83,6 +183,8 @@ type View struct {
 	// Query is the defining SELECT as typed. QueryDatabase was current when it was.
 	Query         string `json:"query"`
 	QueryDatabase string `json:"queryDatabase"`
+	// Mode is the parser's mode when it was.
+	Mode uint8 `json:"mode,omitempty"`
 	// ColumnNames, if given, rename the query's columns.
 	ColumnNames []string `json:"columnNames,omitempty"`
 	Comment     string   `json:"comment,omitempty"`
@@ -92,8 +194,8 @@ type View struct {
 type Cube struct {
 	View
 	ID ID `json:"id"`
-	// Table is the table that the query aggregates.
-	Table ID `json:"table"`
+	// Table is the table that the query aggregates. The cube follows the name, as its query does.
+	Table Name `json:"table"`
 }
 
 // User is an account.

@@ -173,7 +173,7 @@ func (c *cube) apply(delta txn.Delta) error {
 		if image == "" {
 			return nil
 		}
-		image.Unpack(delta.Table.Types(), row)
+		c.layout.Unpack(image, row)
 		for _, keeps := range c.keeps {
 			if holds, err := keeps(row); err != nil || !holds.True() {
 				return err
@@ -237,7 +237,7 @@ func (c *cube) rowsOf(table *txn.Table, ids rowid.Set) plan.Node {
 		ordinals[i] = i
 	}
 	return &query.Relation{Output: c.base, Source: func(inputs *engine.Inputs) (string, error) {
-		return table.Scan(inputs, ordinals, ids)
+		return table.Scan(inputs, c.table, ordinals, ids)
 	}}
 }
 

@@ -15,13 +15,26 @@ import (
 
 // definition says how a table's rows become a cube's cells.
 type definition struct {
-	table *catalog.Table
+	// table is the schema when the cube was built. The cube outlives changes to the columns that it does not read.
+	table  *catalog.Table
+	layout *types.Layout
+	read   []catalog.Column
 	// base has a column for each of the table's. The expressions below are over it.
 	base       []*plan.Column
 	filter     []plan.Expr
 	dimensions []plan.Expr
 	// terms are summed in each cell. The first counts rows.
 	terms []plan.Expr
+}
+
+// newerColumn stands for any column that was added to a table after its cube was built.
+var newerColumn = &plan.Column{Name: "a newer column"}
+
+// sameInput reports whether two definitions read the same stored values.
+func (d *definition) sameInput(other *definition) bool {
+	return d.table.ID == other.table.ID && slices.EqualFunc(d.read, other.read, func(a, b catalog.Column) bool {
+		return a.ID == b.ID && a.Type == b.Type && a.NotNull == b.NotNull
+	})
 }
 
 func refusal(format string, args ...any) error {
@@ -44,7 +57,10 @@ func define(stored *catalog.Cube, in *catalog.Catalog) (*definition, error) {
 	if scan == nil || scans > 1 {
 		return nil, refusal("it must aggregate one table, without a join, a subquery or a UNION")
 	}
-	d := &definition{table: scan.Table, terms: []plan.Expr{function.Integer(1)}}
+	d := &definition{table: scan.Table, layout: scan.Table.Layout(), terms: []plan.Expr{function.Integer(1)}}
+	for _, ordinal := range scan.Ordinals {
+		d.read = append(d.read, d.table.Columns[ordinal])
+	}
 	for _, column := range d.table.Columns {
 		d.base = append(d.base, &plan.Column{Name: column.Name, Of: column.Type})
 	}
@@ -53,6 +69,9 @@ func define(stored *catalog.Cube, in *catalog.Catalog) (*definition, error) {
 		return nil, refusal("%v", err)
 	}
 	d.filter, d.dimensions = flat.filter, flat.groups
+	if slices.ContainsFunc(d.dimensions, func(e plan.Expr) bool { return !e.Type().IsScalar() }) {
+		return nil, refusal("it can group only by numbers, strings and times")
+	}
 	for _, measure := range flat.measures {
 		partial, ok := d.partial(measure)
 		if !ok {
@@ -129,7 +148,10 @@ func (d *definition) flatten(aggregate *plan.Aggregate) (flat, error) {
 		switch n := node.(type) {
 		case *plan.Scan:
 			for i, ordinal := range n.Ordinals {
-				f.values[n.Output[i]] = d.base[ordinal]
+				f.values[n.Output[i]] = newerColumn
+				if at := d.table.OrdinalOf(n.Table.Columns[ordinal].ID); at >= 0 {
+					f.values[n.Output[i]] = d.base[at]
+				}
 			}
 		case *plan.Shared:
 			pass(n.Input)

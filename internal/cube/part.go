@@ -22,7 +22,7 @@ type part struct {
 func (s *Set) store(ctx context.Context, cells plan.Node) (*part, error) {
 	var inputs engine.Inputs
 	defer inputs.Release()
-	sql, err := query.Runner{}.SQL(ctx, &inputs, cells)
+	sql, err := query.Runner{Engine: s.engine}.SQL(ctx, &inputs, cells)
 	if err != nil {
 		return nil, err
 	}

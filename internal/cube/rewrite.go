@@ -168,7 +168,7 @@ func (m *match) overDimensions(exprs []plan.Expr) (restated []plan.Expr, err err
 			if at := indexOf(m.cube.dimensions, part); at >= 0 {
 				return m.dimensions[at]
 			}
-			if column, ok := part.(*plan.Column); ok && slices.Contains(m.cube.base, column) {
+			if column, ok := part.(*plan.Column); ok && (column == newerColumn || slices.Contains(m.cube.base, column)) {
 				err = fmt.Errorf("%s is not one of its dimensions", column.Name)
 			}
 			return nil

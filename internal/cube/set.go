@@ -14,6 +14,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
@@ -86,45 +87,76 @@ func (s *Set) build(ctx context.Context, stored *catalog.Cube, snapshot *txn.Sna
 	return c, c.advance(ctx, snapshot.Table(d.table.ID))
 }
 
-// Create builds a cube and then commits its definition. Writes go on meanwhile.
-func (s *Set) Create(ctx context.Context, change *catalog.Change) error {
-	wanted := change.CreateCube
-	snapshot := s.tables.Snapshot()
-	defer snapshot.Release()
-	if _, err := snapshot.Catalog.Apply(change, 0); err != nil {
+// Define checks that a change to the catalog leaves every cube's definition good, and has commit make it.
+// A cube that its first step creates is built first, while writes go on. One whose table it replaces is built again.
+func (s *Set) Define(ctx context.Context, change *catalog.Change, commit func() error) error {
+	created, err := s.prebuild(ctx, change.Steps[0].CreateCube)
+	if err != nil {
 		return err
 	}
-	c, err := s.build(ctx, wanted, snapshot)
-	if err != nil {
-		return fmt.Errorf("materialized view %s: %w", wanted.Name, err)
-	}
-	return s.define(change, c)
-}
-
-// Define commits a change to the catalog that creates no cube, and lets go of the cubes that it drops.
-func (s *Set) Define(change *catalog.Change) error { return s.define(change, nil) }
-
-func (s *Set) define(change *catalog.Change, created *cube) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	err := s.tables.Define(change)
-	snapshot := s.tables.Snapshot()
-	defer snapshot.Release()
-	members := slices.Clone(*s.members.Load())
-	if err == nil && created != nil {
-		members = append(members, member{created, snapshot.Catalog.Cube(change.CreateCube.Database, change.CreateCube.Name)})
-	} else if created != nil {
+	if err = s.check(change); err == nil {
+		err = commit()
+	}
+	if err == nil {
+		s.follow(ctx, created)
+	} else if created.cube != nil {
 		created.drop()
 	}
-	members = slices.DeleteFunc(members, func(m member) bool {
-		dropped := snapshot.Catalog.Cube(m.stored.Database, m.stored.Name) != m.stored
-		if dropped {
-			m.drop()
-		}
-		return dropped
-	})
-	s.members.Store(&members)
 	return err
+}
+
+func (s *Set) prebuild(ctx context.Context, wanted *catalog.Cube) (member, error) {
+	if wanted == nil {
+		return member{}, nil
+	}
+	snapshot := s.tables.Snapshot()
+	defer snapshot.Release()
+	c, err := s.build(ctx, wanted, snapshot)
+	if err != nil {
+		return member{}, fmt.Errorf("materialized view %s: %w", wanted.Name, err)
+	}
+	return member{c, wanted}, nil
+}
+
+func (s *Set) check(change *catalog.Change) error {
+	snapshot := s.tables.Snapshot()
+	defer snapshot.Release()
+	next, err := snapshot.Catalog.Apply(change, 0)
+	if err != nil {
+		return fault.New(fault.Conflict, "%v", err)
+	}
+	for _, stored := range next.Cubes() {
+		if _, err := define(stored, next); err != nil {
+			return fault.New(fault.Invalid, "that would break the materialized view %s; drop the view first: %v", stored.Name, err)
+		}
+	}
+	return nil
+}
+
+// follow makes the members those of the latest catalog.
+func (s *Set) follow(ctx context.Context, created member) {
+	snapshot := s.tables.Snapshot()
+	defer snapshot.Release()
+	old := slices.Clone(*s.members.Load())
+	if created.cube != nil {
+		old = append(old, member{created.cube, snapshot.Catalog.Cube(created.stored.Database, created.stored.Name)})
+	}
+	var members []member
+	for _, m := range old {
+		if snapshot.Catalog.Cube(m.stored.Database, m.stored.Name) != m.stored {
+			m.drop()
+			continue
+		}
+		if d, err := define(m.stored, snapshot.Catalog); err == nil && !d.sameInput(m.definition) {
+			m.drop()
+			// A cube that fails here steps aside, and is tried again.
+			m.cube, _ = s.build(context.WithoutCancel(ctx), m.stored, snapshot)
+		}
+		members = append(members, m)
+	}
+	s.members.Store(&members)
 }
 
 func (c *cube) drop() {

@@ -60,7 +60,7 @@ func Run(ctx context.Context, service *session.Service, out io.Writer, redraw bo
 	d := &demo{service: service, out: out, redraw: redraw}
 	d.lastID.Store(firstOrders)
 	s := d.open()
-	defer s.Reset()
+	defer s.Close()
 	_, _ = fmt.Fprintf(out, "Generating %d orders...\n", firstOrders)
 	for _, sql := range setup {
 		if _, err := fetch(ctx, s, sql); err != nil {
@@ -92,7 +92,7 @@ func unlessEnded(ctx context.Context, err error) error {
 
 func (d *demo) open() *session.Session {
 	s := d.service.Open()
-	s.LogIn(auth.Root, "localhost")
+	s.LogIn(auth.Root, "localhost", nil)
 	return s
 }
 

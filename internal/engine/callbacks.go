@@ -12,6 +12,7 @@ extern void freshetCall(void *info, void *input, void *output);
 import "C"
 
 import (
+	"context"
 	"fmt"
 	"runtime/cgo"
 	"strconv"
@@ -31,12 +32,10 @@ const (
 	numberFunction   = "freshet_number"
 )
 
-// callFunction names the function that calls Go for a result type, which DuckDB fixes at registration.
-func callFunction(result types.Type) string {
-	return fmt.Sprintf("freshet_call_%d_%d", result.Kind, result.Scale)
-}
-
-var bigint = types.Of(types.BigInt)
+var (
+	bigint          = types.Of(types.BigInt)
+	errUnregistered = fault.New(fault.Internal, "a function could not be registered")
+)
 
 func registerFunctions(connection duckdb.Connection) error {
 	takeID := func(f duckdb.ScalarFunction) {
@@ -45,27 +44,45 @@ func registerFunctions(connection duckdb.Connection) error {
 	ok := registerRelation(connection) &&
 		registerScalar(connection, memberFunction, types.Of(types.Boolean), C.freshetMember, takeID) &&
 		registerScalar(connection, numberFunction, bigint, C.freshetNumber, takeID, duckdb.ScalarFunctionSetVolatile)
-
-	anything := duckdb.CreateLogicalType(duckdb.TypeAny)
-	defer duckdb.DestroyLogicalType(&anything)
-	takeAnything := func(f duckdb.ScalarFunction) { duckdb.ScalarFunctionSetVarargs(f, anything) }
-	var results []types.Type
-	for kind := range kinds {
-		if types.Kind(kind) != types.Decimal {
-			results = append(results, types.Of(types.Kind(kind)))
-		}
-	}
-	for scale := range types.MaxPrecision + 1 {
-		results = append(results, types.DecimalOf(types.MaxPrecision, scale))
-	}
-	for _, result := range results {
-		ok = ok && registerScalar(connection, callFunction(result), result, C.freshetCall,
-			takeAnything, duckdb.ScalarFunctionSetSpecialHandling)
-	}
 	if !ok {
-		return fault.New(fault.Internal, "a function could not be registered")
+		return errUnregistered
 	}
 	return nil
+}
+
+// maxCallers bounds the functions that call Go, since DuckDB never forgets one.
+const maxCallers = 10_000
+
+// caller names a function that calls Go. DuckDB fixes a function's type and its
+// volatility at registration, so there is one for each kind of call that has been made.
+func (e *Engine) caller(result types.Type, volatile bool) (string, error) {
+	signature := fmt.Sprint(result.Physical(), volatile)
+	e.callersMutex.Lock()
+	defer e.callersMutex.Unlock()
+	if name := e.callers[signature]; name != "" {
+		return name, nil
+	}
+	if len(e.callers) >= maxCallers {
+		return "", fault.New(fault.Limit, "expressions of more than %d different types have been computed since the server started", maxCallers)
+	}
+	c, err := e.connect(context.Background())
+	if err != nil {
+		return "", err
+	}
+	defer c.release()
+	name := "freshet_call_" + strconv.Itoa(len(e.callers))
+	ok := registerScalar(c.raw, name, result, C.freshetCall, duckdb.ScalarFunctionSetSpecialHandling, func(f duckdb.ScalarFunction) {
+		anything := duckdb.CreateLogicalType(duckdb.TypeAny)
+		defer duckdb.DestroyLogicalType(&anything)
+		if duckdb.ScalarFunctionSetVarargs(f, anything); volatile {
+			duckdb.ScalarFunctionSetVolatile(f)
+		}
+	})
+	if !ok {
+		return "", errUnregistered
+	}
+	e.callers[signature] = name
+	return name, nil
 }
 
 func registerScalar(connection duckdb.Connection, name string, result types.Type, callback unsafe.Pointer,
@@ -174,7 +191,7 @@ func freshetNumber(_, input, output unsafe.Pointer) {
 //export freshetCall
 func freshetCall(info, input, output unsafe.Pointer) {
 	chunk := duckdb.DataChunk{Ptr: input}
-	if function, rows := lent[*call](chunk); rows > 0 {
+	if function, rows := lent[*Call](chunk); rows > 0 {
 		if err := function.apply(chunk, rows, duckdb.Vector{Ptr: output}); err != nil {
 			failure := fault.From(err)
 			duckdb.ScalarFunctionSetError(duckdb.FunctionInfo{Ptr: info}, fault.Tag(failure.Class)+failure.Message)
@@ -182,18 +199,18 @@ func freshetCall(info, input, output unsafe.Pointer) {
 	}
 }
 
-func (c *call) apply(chunk duckdb.DataChunk, rows int, output duckdb.Vector) (err error) {
+func (c *Call) apply(chunk duckdb.DataChunk, rows int, output duckdb.Vector) (err error) {
 	// A panic cannot unwind through DuckDB's frames.
 	defer fault.Recover(&err)
-	args, result := openVectors(chunk, 1, c.parameters), openVector(output, c.result)
-	for i, t := range c.parameters {
+	args, result := openVectors(chunk, 1, c.Parameters), openVector(output, c.Result)
+	for i, t := range c.Parameters {
 		if !matches(duckdb.VectorGetColumnType(args[i].raw), t) {
 			return fault.New(fault.Internal, "argument %d of a function is not the %s that was planned", i+1, t)
 		}
 	}
 	i := 0
 	return (&Chunk{rows: rows, vectors: args}).Each(func(row types.Row) error {
-		value, err := c.compute(row)
+		value, err := c.Compute(row)
 		if err == nil {
 			result.write(i, &value)
 			i++

@@ -36,6 +36,9 @@ type Engine struct {
 	database duckdb.Database
 	idle     chan pooled
 	threads  int
+
+	callersMutex sync.Mutex
+	callers      map[string]string
 }
 
 // Open starts an engine.
@@ -57,7 +60,7 @@ func Open(options Options) (*Engine, error) {
 			return nil, fmt.Errorf("configure the executor: %s cannot be %q", name, value)
 		}
 	}
-	e := &Engine{idle: make(chan pooled, maxIdleConnections), threads: options.Threads}
+	e := &Engine{idle: make(chan pooled, maxIdleConnections), threads: options.Threads, callers: map[string]string{}}
 	var message string
 	if duckdb.OpenExt(":memory:", &e.database, config, &message) == duckdb.StateError {
 		return nil, fmt.Errorf("start the executor: %s", message)

@@ -82,18 +82,17 @@ func (in *Inputs) Number(numberer Numberer, replaced string) string {
 	return fmt.Sprintf("%s(%d, %s)", numberFunction, in.lend(numberer), replaced)
 }
 
-type call struct {
-	compute    func(types.Row) (types.Value, error)
-	parameters []types.Type
-	result     types.Type
+// Call is a function in Go. The executor calls it concurrently.
+type Call struct {
+	Compute    func(types.Row) (types.Value, error)
+	Parameters []types.Type
+	Result     types.Type
+	// Volatile is set if it may give another value each time.
+	Volatile bool
 }
 
-// Call returns an expression that compute evaluates, concurrently, from arguments of the given types.
-func (in *Inputs) Call(compute func(types.Row) (types.Value, error), parameters []types.Type, result types.Type, args []string) string {
-	returned := result
-	if result.Kind == types.Decimal {
-		returned.Precision = types.MaxPrecision
-	}
-	handle := in.lend(&call{compute, parameters, returned})
-	return fmt.Sprintf("CAST(%s(%d, %s) AS %s)", callFunction(returned), handle, strings.Join(args, ", "), result.Physical())
+// Call returns an expression that calls Go.
+func (e *Engine) Call(in *Inputs, call Call, args []string) (string, error) {
+	name, err := e.caller(call.Result, call.Volatile)
+	return fmt.Sprintf("%s(%s)", name, strings.Join(append([]string{fmt.Sprint(in.lend(&call))}, args...), ", ")), err
 }

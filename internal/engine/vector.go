@@ -12,6 +12,9 @@ import (
 // vectorRows is the most rows in one of DuckDB's vectors.
 const vectorRows = 2048
 
+// maxElements bounds the child of a list, which holds the elements of all its rows.
+const maxElements = 1 << 31
+
 // layout is how a vector holds its values.
 type layout uint8
 
@@ -24,10 +27,13 @@ const (
 	layoutFloat32
 	layoutFloat64
 	layoutString
+	layoutList
+	layoutStruct
 )
 
 var layoutBytes = [...]int64{
 	layoutInt8: 1, layoutInt16: 2, layoutInt32: 4, layoutInt64: 8, layoutInt128: 16, layoutFloat32: 4, layoutFloat64: 8, layoutString: 16,
+	layoutList: 16, layoutStruct: 0,
 }
 
 var kinds = [...]struct {
@@ -48,6 +54,14 @@ var kinds = [...]struct {
 	types.Varchar:  {duckdb.TypeVarchar, layoutString},
 	types.Date:     {duckdb.TypeDate, layoutInt32},
 	types.Datetime: {duckdb.TypeTimestamp, layoutInt64},
+
+	types.Varbinary: {duckdb.TypeBlob, layoutString},
+	types.JSON:      {duckdb.TypeVarchar, layoutString},
+	types.Bitmap:    {duckdb.TypeBlob, layoutString},
+	types.HLL:       {duckdb.TypeBlob, layoutString},
+	types.Array:     {duckdb.TypeList, layoutList},
+	types.Map:       {duckdb.TypeMap, layoutList},
+	types.Struct:    {duckdb.TypeStruct, layoutStruct},
 }
 
 func layoutOf(t types.Type) layout {
@@ -60,25 +74,6 @@ func layoutOf(t types.Type) layout {
 		return layoutInt32
 	}
 	return layoutInt64
-}
-
-// withLogicalType lends DuckDB's description of t to use.
-func withLogicalType(t types.Type, use func(duckdb.LogicalType)) {
-	var logical duckdb.LogicalType
-	if t.Kind == types.Decimal {
-		logical = duckdb.CreateDecimalType(t.Precision, t.Scale)
-	} else {
-		logical = duckdb.CreateLogicalType(kinds[t.Kind].id)
-	}
-	defer duckdb.DestroyLogicalType(&logical)
-	use(logical)
-}
-
-// matches reports whether logical is the physical type of t, and destroys it.
-func matches(logical duckdb.LogicalType, t types.Type) bool {
-	defer duckdb.DestroyLogicalType(&logical)
-	return duckdb.GetTypeId(logical) == kinds[t.Kind].id &&
-		(t.Kind != types.Decimal || duckdb.DecimalWidth(logical) == t.Precision && duckdb.DecimalScale(logical) == t.Scale)
 }
 
 // text is DuckDB's string: up to inlineBytes follow the length, and longer ones are behind a pointer.
@@ -103,10 +98,18 @@ type vector struct {
 	layout   layout
 	data     unsafe.Pointer
 	validity unsafe.Pointer // nil while no value is NULL
+	*nesting
 }
 
 func openVector(raw duckdb.Vector, t types.Type) vector {
-	return vector{raw, layoutOf(t), duckdb.VectorGetData(raw), duckdb.VectorGetValidity(raw)}
+	v := vector{raw: raw, layout: layoutOf(t), validity: duckdb.VectorGetValidity(raw)}
+	if v.layout != layoutStruct {
+		v.data = duckdb.VectorGetData(raw)
+	}
+	if t.IsNested() {
+		v.nesting = openNesting(raw, t)
+	}
+	return v
 }
 
 func openVectors(chunk duckdb.DataChunk, first int, schema []types.Type) []vector {
@@ -118,7 +121,7 @@ func openVectors(chunk duckdb.DataChunk, first int, schema []types.Type) []vecto
 }
 
 // elements views a vector's memory, of which only the rows in use may be touched.
-func elements[T any](data unsafe.Pointer) *[vectorRows]T { return (*[vectorRows]T)(data) }
+func elements[T any](data unsafe.Pointer) *[maxElements]T { return (*[maxElements]T)(data) }
 
 func element[T any](data unsafe.Pointer, i int) *T { return &elements[T](data)[i] }
 
@@ -128,7 +131,10 @@ func (v *vector) isNull(i int) bool {
 
 // size returns the memory of a vector that has so many rows in use.
 func (v *vector) size(rows int) int64 {
-	bytes := layoutBytes[v.layout] * vectorRows
+	bytes := layoutBytes[v.layout] * int64(max(rows, vectorRows))
+	if v.nesting != nil {
+		return bytes + v.childrenSize(rows)
+	}
 	for i := 0; i < rows && v.layout == layoutString; i++ {
 		if length := element[text](v.data, i).length; length > inlineBytes && !v.isNull(i) {
 			bytes += int64(length)
@@ -168,6 +174,10 @@ func (v *vector) read(first int, rows []types.Row, column int) {
 				row[column].Str, row[column].Valid = elements[text](v.data)[first+i].String(), true
 			}
 		}
+	case layoutList, layoutStruct:
+		for i, row := range rows {
+			row[column] = v.readNested(first + i)
+		}
 	}
 	for i := 0; i < len(rows) && v.validity != nil; i++ {
 		if v.isNull(first + i) {
@@ -192,6 +202,9 @@ func (v *vector) write(i int, value *types.Value) {
 			v.validity = duckdb.VectorGetValidity(v.raw)
 		}
 		*element[uint64](v.validity, i/64) &^= 1 << (i % 64)
+		if v.nesting != nil {
+			v.writeNested(i, value)
+		}
 		return
 	}
 	if v.validity != nil {
@@ -214,6 +227,8 @@ func (v *vector) write(i int, value *types.Value) {
 		*element[float64](v.data, i) = value.Float()
 	case layoutString:
 		v.writeString(i, value.Str)
+	case layoutList, layoutStruct:
+		v.writeNested(i, value)
 	}
 }
 

@@ -39,6 +39,12 @@ const (
 	BadValue
 	TooLong
 	OutOfRange
+	RejectedRow // one of the four above, as a table in StarRocks' style reports it
+	DuplicateKey
+	UnknownSavepoint
+	UnknownConnection
+	ReadOnly
+	Timeout
 	Conflict
 	Cancelled
 	OutOfMemory

@@ -67,7 +67,7 @@ type Server struct {
 
 // Start recovers the data directory and serves it until Close. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{Service: &session.Service{MaxStatementBytes: config.Budget.StatementBytes}}
+	s := &Server{Service: &session.Service{MaxStatementBytes: config.Budget.StatementBytes, Started: time.Now()}}
 	err := s.open(ctx, config)
 	if err == nil {
 		err = s.listen(config)
@@ -127,6 +127,7 @@ func (s *Server) open(ctx context.Context, config Config) error {
 		return err
 	}
 	s.onClose(s.Service.Cubes.Close)
+	s.Service.Sweep()
 	return nil
 }
 
@@ -165,6 +166,7 @@ func (s *Server) listen(config Config) (err error) {
 		},
 	}
 	serving.Go(func() { mysql.Serve(ctx, sqlListener, s.Service, config.Logger) })
+	serving.Go(func() { s.Service.Upkeep(ctx) })
 	serving.Go(func() { _ = web.Serve(httpListener) })
 	s.onClose(func() {
 		cancel()

@@ -12,25 +12,6 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// fileTypes maps the executor's reading of a Parquet type to the type that holds all its values.
-var fileTypes = map[string]types.Kind{
-	"BOOLEAN": types.Boolean, "TINYINT": types.TinyInt, "SMALLINT": types.SmallInt, "INTEGER": types.Int, "BIGINT": types.BigInt,
-	"UTINYINT": types.SmallInt, "USMALLINT": types.Int, "UINTEGER": types.BigInt, "UBIGINT": types.LargeInt,
-	"FLOAT": types.Float, "DOUBLE": types.Double, "VARCHAR": types.Varchar, "UUID": types.Varchar, "JSON": types.Varchar,
-	"DATE": types.Date, "TIMESTAMP": types.Datetime, "TIMESTAMP_S": types.Datetime, "TIMESTAMP_MS": types.Datetime,
-	"TIMESTAMP_NS": types.Datetime, "TIMESTAMP WITH TIME ZONE": types.Datetime, "TIMESTAMPTZ_NS": types.Datetime,
-	// A column that is NULL throughout has no type of its own, and converts to any from text.
-	`"NULL"`: types.Varchar,
-}
-
-func fileType(name string) types.Type {
-	var precision, scale int
-	if _, err := fmt.Sscanf(name, "DECIMAL(%d,%d)", &precision, &scale); err == nil && strings.HasSuffix(name, ")") {
-		return types.DecimalOf(precision, scale)
-	}
-	return types.Of(fileTypes[name])
-}
-
 // Files finds the Parquet files whose keys match a pattern, and their columns,
 // merged by name. A column whose type Freshet lacks has the Null type.
 func (r Runner) Files(ctx context.Context, store blob.Store, pattern string) (*plan.Files, error) {
@@ -49,16 +30,13 @@ func (r Runner) Files(ctx context.Context, store blob.Store, pattern string) (*p
 		}
 		files.Paths, files.Bytes = append(files.Paths, path), files.Bytes+object.Size
 	}
-	text := types.Of(types.Varchar)
-	sql := "SELECT column_name, column_type FROM (DESCRIBE FROM " + readParquet(files.Paths) + ")"
-	err = r.Engine.Each(ctx, sql, []types.Type{text, text}, func(row types.Row) error {
-		name := strings.Clone(row[0].Str)
-		files.Output, files.Names = append(files.Output, &plan.Column{Name: name, Of: fileType(row[1].Str)}), append(files.Names, name)
-		if strings.HasSuffix(row[1].Str, "TIME ZONE") || strings.HasPrefix(row[1].Str, "TIMESTAMPTZ") {
-			files.Instants = append(files.Instants, files.Output[len(files.Output)-1])
+	columns, err := r.Engine.Describe(ctx, "FROM "+readParquet(files.Paths))
+	for _, found := range columns {
+		column := &plan.Column{Name: found.Name, Of: found.Type}
+		if files.Output, files.Names = append(files.Output, column), append(files.Names, found.Name); found.Instant {
+			files.Instants = append(files.Instants, column)
 		}
-		return nil
-	})
+	}
 	if err != nil && ctx.Err() == nil {
 		return nil, fault.New(fault.Invalid, "cannot read %s as Parquet: %v", pattern, err)
 	}
@@ -73,13 +51,31 @@ func readParquet(paths []string) string {
 	for i, path := range paths {
 		quoted[i] = engine.Quote(literalPath.Replace(path))
 	}
-	return "read_parquet([" + strings.Join(quoted, ", ") + "], union_by_name = true, hive_partitioning = false, binary_as_string = true)"
+	return "read_parquet([" + strings.Join(quoted, ", ") + "], union_by_name = true, hive_partitioning = false)"
+}
+
+// physical gives a value from a file its physical type. A cast alone would match a struct's fields by name.
+func physical(sql string, t types.Type) string {
+	switch each := fmt.Sprint("item", t.Depth()); {
+	case !t.Has(func(part types.Type) bool { return part.Kind == types.Struct }):
+	case t.Kind == types.Array:
+		sql = fmt.Sprintf("list_transform(%s, lambda %s: %s)", sql, each, physical(each, t.Element()))
+	case t.Kind == types.Map:
+		sql = fmt.Sprintf("map_from_entries(list_transform(map_entries(%s), lambda %s: %s))", sql, each, physical(each, t.Element()))
+	default:
+		var fields []string
+		for i, field := range t.Fields() {
+			fields = append(fields, types.PhysicalField(i)+" := "+physical(fmt.Sprintf("struct_extract_at(%s, %d)", sql, i+1), field.Type))
+		}
+		sql = fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN struct_pack(%s) END", sql, strings.Join(fields, ", "))
+	}
+	return "CAST(" + sql + " AS " + t.Physical() + ")"
 }
 
 func filesSQL(files *plan.Files) string {
 	var items []string
 	for i, name := range files.Names {
-		items = append(items, fmt.Sprintf(`CAST("%s" AS %s)`, strings.ReplaceAll(name, `"`, `""`), files.Output[i].Of.Physical()))
+		items = append(items, physical(`"`+strings.ReplaceAll(name, `"`, `""`)+`"`, files.Output[i].Of))
 	}
 	return "(SELECT " + strings.Join(append(items, "1"), ", ") + " FROM " + readParquet(files.Paths) + ")"
 }

@@ -89,9 +89,13 @@ func allowedValues(conjunct plan.Expr, column *plan.Column) []types.Value {
 
 func (r Runner) lookUp(scan *plan.Scan, keys [][]types.Value) (plan.Node, error) {
 	table := scan.Table
-	schema := r.Transaction.Snapshot().Table(table.ID).Types()
+	stored := r.Transaction.Snapshot().Table(table.ID)
+	layout := stored.Layout
+	if stored.Schema != table {
+		layout = table.Layout()
+	}
 	found := &plan.Rows{Output: scan.Output, Origin: "key lookup in " + table.Name}
-	row := make(types.Row, len(schema))
+	row := make(types.Row, len(table.Columns))
 	count := 1
 	for _, values := range keys {
 		count *= len(values)
@@ -107,7 +111,7 @@ func (r Runner) lookUp(scan *plan.Scan, keys [][]types.Value) (plan.Node, error)
 		if image.Row == "" {
 			continue
 		}
-		image.Row.Unpack(schema, row)
+		layout.Unpack(image.Row, row)
 		output := make(types.Row, len(scan.Ordinals))
 		for i, ordinal := range scan.Ordinals {
 			if output[i] = types.NewInt(image.ID); ordinal != plan.RowID {

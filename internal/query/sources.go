@@ -25,20 +25,26 @@ func (r *Relation) String() string { return r.Origin }
 
 // SQL spells a plan for the executor.
 func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) (string, error) {
-	return emit.Query(root, sources{inputs, ctx, r.Transaction})
+	return emit.Query(root, sources{r, inputs, ctx})
 }
 
 // sources spells the leaves of one plan.
 type sources struct {
+	Runner
 	*engine.Inputs
-	ctx         context.Context
-	transaction *txn.Transaction
+	ctx context.Context
+}
+
+func (sources) Literal(t types.Type, v types.Value) string { return engine.Literal(t, v) }
+
+func (s sources) Call(compute func(types.Row) (types.Value, error), parameters []types.Type, call *plan.Call, args []string) (string, error) {
+	return s.Engine.Call(s.Inputs, engine.Call{Compute: compute, Parameters: parameters, Result: call.Of, Volatile: call.Function.Volatile}, args)
 }
 
 func (s sources) Leaf(node plan.Node) (string, error) {
 	switch n := node.(type) {
 	case *plan.Scan:
-		return s.transaction.Scan(s.ctx, s.Inputs, n.Table.ID, n.Ordinals)
+		return s.Transaction.Scan(s.ctx, s.Inputs, n.Table, n.Ordinals)
 	case *plan.Files:
 		return filesSQL(n), nil
 	case *plan.Rows:

@@ -11,8 +11,9 @@ import (
 
 // Column is a column of a result.
 type Column struct {
-	Name string
-	Type types.Type
+	Name   string
+	Type   types.Type
+	Origin plan.Origin
 }
 
 // Result is what a statement gives: rows if it has Columns, and otherwise a count. It must be closed.
@@ -20,15 +21,28 @@ type Result struct {
 	Columns []Column
 	// Affected counts the rows that were written.
 	Affected int64
+	// Number is the first that AUTO_INCREMENT gave them, or else the last that they brought along.
+	Number int64
+	// Load is set after an INSERT into a table in StarRocks' style.
+	Load *Load
 
 	rows query.Rows
 	run  *run
 }
 
+// Load is an INSERT as StarRocks reports it.
+type Load struct {
+	Label string
+	// Commit is 0 inside a transaction.
+	Commit uint64
+}
+
 func columnsOf(q *plan.Query) []Column {
 	columns := make([]Column, len(q.Names))
 	for i, column := range q.Root.Columns() {
-		columns[i] = Column{q.Names[i], column.Of}
+		if columns[i] = (Column{Name: q.Names[i], Type: column.Of}); q.Origins != nil {
+			columns[i].Origin = q.Origins[i]
+		}
 	}
 	return columns
 }
@@ -47,14 +61,14 @@ func (r *Result) Next() ([]types.Row, error) {
 			}
 		}
 	}
-	return rows, err
+	return rows, r.run.explainEnd(err)
 }
 
 // Close ends the statement.
 func (r *Result) Close() {
 	if r.rows != nil {
 		r.rows.Close()
-		r.run.end()
+		r.run.finish()
 		r.rows = nil
 	}
 }

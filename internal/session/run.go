@@ -2,13 +2,16 @@ package session
 
 import (
 	"context"
-	"strings"
+	"fmt"
+	"slices"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
 )
@@ -19,11 +22,17 @@ type run struct {
 	// settings are the session's, after the statement's hints.
 	settings   settings
 	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	deadline   *time.Timer
 	statement  *Statement
 	parameters []types.Constant
 	// transaction is the session's, or else the statement's own; nil once that has ended.
 	transaction *txn.Transaction
 	rewrite     *cube.Rewrite
+	warnings    []*fault.Error
+	numbers     numbers
+	// describing is set while a system table is made.
+	describing bool
 }
 
 func (r *run) alone() bool { return r.transaction != r.Session.transaction }
@@ -37,6 +46,23 @@ func (r *run) end() {
 	r.transaction = nil
 }
 
+// finish is the statement's last step.
+func (r *run) finish() {
+	if r.end(); r.deadline != nil {
+		r.deadline.Stop()
+	}
+	r.activity.set(r.database, "", nil)
+	r.cancel(nil)
+}
+
+// explainEnd replaces the error of a cancelled statement by the reason, if the session knows one.
+func (r *run) explainEnd(err error) error {
+	if fault.Is(err, fault.Cancelled) && r.ctx.Err() != nil {
+		return context.Cause(r.ctx)
+	}
+	return err
+}
+
 func (r *run) releaseCubes() {
 	if r.rewrite != nil {
 		r.rewrite.Release()
@@ -44,31 +70,39 @@ func (r *run) releaseCubes() {
 	}
 }
 
+func (r *run) environment() bind.Environment {
+	return bind.Environment{Catalog: r.transaction.Snapshot().Catalog, Database: r.database, Parameters: r.parameters, Session: r}
+}
+
 func (r *run) bind() (plan.Statement, error) {
-	environment := bind.Environment{Catalog: r.transaction.Snapshot().Catalog, Database: r.database, Parameters: r.parameters, Session: r}
-	if r.statement.hints != nil {
-		hints, err := bind.Statement(r.statement.hints, environment)
+	if r.warnings = nil; r.statement.hints != nil {
+		hints, err := bind.Statement(r.statement.hints, r.environment())
 		if err == nil {
-			r.settings, err = r.assigned(r.Session.settings, hints.(*plan.Set))
+			r.settings, _, err = r.assigned(r.Session.settings, hints.(*plan.Set))
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return bind.Statement(r.statement.tree, environment)
+	return bind.Statement(r.statement.tree, r.environment())
 }
 
 func (r *run) runner() query.Runner {
 	return query.Runner{Engine: r.service.Store.Engine, Transaction: r.transaction, General: !r.settings.shortCircuit}
 }
 
-func (r *run) execute() (result *Result, err error) {
-	defer func() {
-		if result == nil || result.rows == nil {
-			r.end()
-		}
-	}()
+func (r *run) execute() (_ *Result, err error) {
 	defer fault.Recover(&err)
+	switch tree := r.statement.tree.(type) {
+	case *syntax.Transaction:
+		return &Result{}, r.control(r.ctx, tree)
+	case *syntax.CreateDatabase, *syntax.CreateTable, *syntax.CreateView, *syntax.AlterTable, *syntax.Rename, *syntax.Truncate, *syntax.Drop, *syntax.Recover:
+		return r.outsideTransaction()
+	case *syntax.Insert:
+		if tree.Verb == "OVERWRITE" {
+			return r.outsideTransaction()
+		}
+	}
 	if r.transaction = r.Session.transaction; r.transaction == nil {
 		r.transaction = r.service.Store.Begin()
 	}
@@ -79,64 +113,41 @@ func (r *run) execute() (result *Result, err error) {
 	switch statement := bound.(type) {
 	case *plan.Query:
 		r.joinTransaction(statement.Root)
-		return r.query(statement)
+		return r.query(r.limited(statement))
 	case *plan.Explain:
-		return r.explain(statement.Statement)
-	case *plan.Insert, *plan.Update, *plan.Delete:
-		r.joinTransaction(nil)
-		affected, err := r.write(bound)
-		return &Result{Affected: affected}, err
-	case *plan.Set:
-		return &Result{}, r.set(statement)
+		return r.explain(statement)
+	case *plan.Write:
+		if r.joinTransaction(nil); r.checkWritable() != nil {
+			return nil, r.checkWritable()
+		}
+		return r.write(statement)
+	case *plan.Kill:
+		return &Result{}, r.service.kill(statement.Connection, statement.QueryOnly)
+	case *plan.Use:
+		return &Result{}, r.Use(statement.Database)
 	}
-	r.end()
-	return &Result{}, r.control(r.ctx, bound)
+	return &Result{}, r.set(bound.(*plan.Set))
 }
 
 // joinTransaction keeps the statement's transaction open when autocommit is off, unless it is a query of no table.
 func (r *run) joinTransaction(query plan.Node) {
-	if !r.Autocommit() && (query == nil || plan.Any(query, func(*plan.Scan) bool { return true })) {
-		r.Session.transaction = r.transaction
+	if !r.Autocommit() && r.alone() && (query == nil || plan.Any(query, func(*plan.Scan) bool { return true })) {
+		r.begin(r.transaction, false)
 	}
 }
 
-// control runs the statements that read no table.
-func (s *Session) control(ctx context.Context, bound plan.Statement) error {
-	if use, ok := bound.(*plan.Use); ok {
-		return s.Use(use.Database)
+// limited applies sql_select_limit and the timeout to a SELECT.
+func (r *run) limited(q *plan.Query) *plan.Query {
+	tree, isSelect := r.statement.tree.(*syntax.Query)
+	if isSelect && tree.Limit == nil && r.settings.selectLimit < noLimit {
+		q.Root = &plan.Limit{Input: q.Root, Count: r.settings.selectLimit}
 	}
-	if bound == plan.Commit {
-		return s.commit(ctx)
+	timeouts := slices.DeleteFunc([]int64{r.settings.timeoutSeconds * 1000, r.settings.timeoutMilliseconds}, func(n int64) bool { return n == 0 })
+	if len(timeouts) > 0 {
+		timeout := time.Duration(slices.Min(timeouts)) * time.Millisecond
+		r.deadline = time.AfterFunc(timeout, func() { r.cancel(fault.New(fault.Timeout, "the query ran past its timeout of %v", timeout)) })
 	}
-	// MySQL commits here unasked, and a later ROLLBACK then answers OK with the writes in place.
-	if bound != plan.Rollback && s.HasUncommittedWrites() {
-		return fault.New(fault.Invalid, "COMMIT or ROLLBACK the open transaction before BEGIN, CREATE or DROP")
-	}
-	wasOpen := s.transaction != nil
-	s.rollback()
-	var err error
-	if define, ok := bound.(*plan.Define); ok {
-		err = s.define(ctx, define)
-	}
-	if bound == plan.Begin || wasOpen && bound != plan.Rollback {
-		s.transaction = s.service.Store.Begin()
-	}
-	return err
-}
-
-func (s *Session) define(ctx context.Context, define *plan.Define) (err error) {
-	if define.Change.CreateCube != nil {
-		err = s.service.Cubes.Create(ctx, define.Change)
-	} else {
-		err = s.service.Cubes.Define(define.Change)
-	}
-	if define.Excuses(err) {
-		return nil
-	}
-	if err == nil && define.Change.DropDatabase == s.database {
-		s.database = ""
-	}
-	return err
+	return q
 }
 
 // choosePaths replaces what a key lookup or a cube can answer.
@@ -172,14 +183,16 @@ func explained(lines []string) *plan.Query {
 	return bind.TextResult([]string{"Explain String"}, rows)
 }
 
-func (r *run) explain(statement plan.Statement) (*Result, error) {
-	var root plan.Node
-	heading := "select"
-	if q, ok := statement.(*plan.Query); ok {
-		root = q.Root
-	} else {
-		w := writeOf(statement)
-		root, heading = w.source, w.verb+" "+w.table.Database+"."+w.table.Name
+// explain describes a statement. To analyze a write it computes the rows, and stores none.
+func (r *run) explain(statement *plan.Explain) (*Result, error) {
+	root, heading := plan.Node(nil), "select"
+	switch s := statement.Statement.(type) {
+	case *plan.Query:
+		root = r.limited(s).Root
+	case *plan.Write:
+		root, heading = s.Source, fmt.Sprintf("%s %s.%s", verbOf(s), s.Table.Database, s.Table.Name)
+	default:
+		return nil, fault.New(fault.Unsupported, "EXPLAIN of INSERT OVERWRITE is not supported; explain its query")
 	}
 	root, err := r.choosePaths(root)
 	if err != nil {
@@ -195,22 +208,12 @@ func (r *run) explain(statement plan.Statement) (*Result, error) {
 	if r.rewrite != nil {
 		lines = append(lines, r.rewrite.Skipped()...)
 	}
+	if statement.Analyze {
+		profile, err := r.runner().Profile(r.ctx, root)
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, profile...)
+	}
 	return r.query(explained(lines))
-}
-
-// Files implements bind.Session.
-func (r *run) Files(pattern string) (*plan.Files, error) {
-	name := strings.TrimPrefix(pattern, "file://")
-	if scheme, _, remote := strings.Cut(name, "://"); remote {
-		return nil, fault.New(fault.Unsupported, "the scheme %s:// is not supported; FILES() reads local files", scheme)
-	}
-	imports := r.service.Imports
-	if imports == nil {
-		return nil, fault.New(fault.AccessDenied, "FILES() cannot read local files unless the server is started with --import-dir")
-	}
-	key, err := imports.Key(name)
-	if err != nil {
-		return nil, err
-	}
-	return r.runner().Files(r.ctx, imports, key)
 }

@@ -3,11 +3,9 @@ package session
 
 import (
 	"context"
-	"sync/atomic"
+	"strings"
 
-	"github.com/freshetdb/freshet/internal/auth"
-	"github.com/freshetdb/freshet/internal/blob"
-	"github.com/freshetdb/freshet/internal/cube"
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
@@ -15,77 +13,84 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// Service is what all sessions share.
-type Service struct {
-	Store *txn.Store
-	Cubes *cube.Set
-	// Imports is the one local tree that FILES() may read; nil for none.
-	Imports *blob.Directory
-	// MaxStatementBytes is the most that a protocol may accept for a statement with its parameters.
-	MaxStatementBytes int
-
-	lastID atomic.Uint32
-}
-
-// Verifier returns what is stored of a user's password; nil if there is no such user.
-func (s *Service) Verifier(user string) auth.Verifier {
-	snapshot := s.Store.Snapshot()
-	defer snapshot.Release()
-	if found := snapshot.Catalog.Users[user]; found != nil {
-		return found.Verifier
-	}
-	return nil
-}
+// maxWarnings bounds the warnings that are kept of one statement.
+const maxWarnings = 64
 
 // Session is one connection's state. One goroutine uses it at a time, and
 // closes each result before the next statement.
 type Session struct {
-	service    *Service
-	id         uint32
-	user, host string
-	database   string
-	settings   settings
+	service  *Service
+	activity activity
+	database string
+	settings settings
+
 	// transaction is the one that spans statements, if one is open.
 	transaction *txn.Transaction
+	savepoints  []savepoint
+	// readOnly is set if the transaction is, and locked if LOCK TABLES began it.
+	readOnly, locked bool
+
+	// These are of the last statement, or of the last that made a number.
+	warnings             []*fault.Error
+	statements           int64
+	affected, lastNumber int64
 }
 
-// Open starts a session. It must not run statements until LogIn.
+// Open starts a session. It must not run statements until LogIn, and must be closed.
 func (s *Service) Open() *Session {
-	return &Session{service: s, id: s.lastID.Add(1), settings: defaultSettings}
+	session := &Session{service: s}
+	session.activity.ID = s.lastID.Add(1)
+	session.Reset()
+	return session
 }
 
-// LogIn names the user, who has been authenticated.
-func (s *Session) LogIn(user, host string) { s.user, s.host = user, host }
+// LogIn names the user, who has been authenticated. disconnect, if not nil, is how KILL ends the session.
+func (s *Session) LogIn(user, host string, disconnect func()) {
+	s.activity.User, s.activity.Host, s.activity.disconnect = user, host, disconnect
+	s.activity.set("", "", nil)
+	s.service.sessions.Store(s.ID(), &s.activity)
+}
+
+// Close rolls back and ends the session.
+func (s *Session) Close() {
+	s.rollback()
+	s.service.sessions.Delete(s.ID())
+}
 
 // ID returns the session's number.
-func (s *Session) ID() uint32 { return s.id }
-
-// InTransaction reports whether a transaction is open between statements.
-func (s *Session) InTransaction() bool { return s.transaction != nil }
-
-// HasUncommittedWrites reports whether a rollback now would undo anything.
-func (s *Session) HasUncommittedWrites() bool {
-	return s.transaction != nil && s.transaction.HasWrites()
-}
+func (s *Session) ID() uint32 { return s.activity.ID }
 
 // Autocommit reports whether a statement outside BEGIN commits by itself.
 func (s *Session) Autocommit() bool { return s.settings.autocommit }
 
-// Use selects a database.
+// Warnings counts the last statement's warnings.
+func (s *Session) Warnings() int { return len(s.warnings) }
+
+// Use selects a database, which may follow the name of its catalog and a dot.
 func (s *Session) Use(database string) error {
 	snapshot := s.service.Store.Snapshot()
 	defer snapshot.Release()
-	_, err := snapshot.Catalog.Database(database)
-	if err == nil {
-		s.database = database
+	if name, qualified := strings.CutPrefix(database, catalog.BuiltIn+"."); qualified && snapshot.Catalog.Databases[database] == nil {
+		if database = name; name == "" {
+			return nil
+		}
 	}
-	return err
+	if catalog.IsSystem(database) {
+		database = catalog.InformationSchema
+	} else if _, err := snapshot.Catalog.Database(database); err != nil {
+		return err
+	}
+	s.database = database
+	s.activity.set(database, "", nil)
+	return nil
 }
 
-// Reset rolls back, and returns the variables to their defaults. A session ends with it.
+// Reset rolls back, and returns the variables to their defaults.
 func (s *Session) Reset() {
 	s.rollback()
-	s.settings = defaultSettings
+	snapshot := s.service.Store.Snapshot()
+	defer snapshot.Release()
+	s.settings, s.warnings, s.lastNumber = globalSettings(snapshot.Catalog), nil, 0
 }
 
 // Statement is a parsed statement, to be run any number of times.
@@ -99,15 +104,20 @@ type Statement struct {
 }
 
 // Parse parses a statement.
-func Parse(text string) (*Statement, error) {
-	parsed, err := syntax.Parse(text)
+func Parse(text string) (*Statement, error) { return parse(text, 0) }
+
+// Parse parses a statement in the session's sql_mode.
+func (s *Session) Parse(text string) (*Statement, error) { return parse(text, s.settings.mode) }
+
+func parse(text string, mode syntax.Mode) (*Statement, error) {
+	parsed, err := syntax.Parse(text, mode)
 	if err != nil {
 		return nil, fault.Locate(err, text)
 	}
 	return &Statement{parsed.Parameters, text, parsed.Statement, parsed.Hints}, nil
 }
 
-// ControlsTransaction reports whether the statement is BEGIN, COMMIT or ROLLBACK.
+// ControlsTransaction reports whether the statement starts, marks or ends a transaction.
 func (s *Statement) ControlsTransaction() bool {
 	_, controls := s.tree.(*syntax.Transaction)
 	return controls
@@ -117,14 +127,17 @@ func (s *Statement) ControlsTransaction() bool {
 func (s *Session) Describe(ctx context.Context, statement *Statement) (_ []Column, err error) {
 	defer fault.Recover(&err)
 	switch statement.tree.(type) {
-	case *syntax.Query, *syntax.Show, *syntax.Describe:
+	case *syntax.Query, *syntax.Show:
 	case *syntax.Explain:
 		return columnsOf(explained(nil)), nil
 	default:
 		return nil, nil
 	}
-	r := &run{Session: s, settings: s.settings, ctx: ctx, statement: statement, transaction: s.service.Store.Begin()}
-	defer r.transaction.Rollback()
+	r := &run{Session: s, settings: s.settings, ctx: ctx, statement: statement, transaction: s.transaction}
+	if r.transaction == nil {
+		r.transaction = s.service.Store.Begin()
+	}
+	defer r.end()
 	bound, err := r.bind()
 	if err != nil {
 		return nil, fault.Locate(err, statement.text)
@@ -134,7 +147,7 @@ func (s *Session) Describe(ctx context.Context, statement *Statement) (_ []Colum
 
 // Query parses and runs a statement that has no parameters.
 func (s *Session) Query(ctx context.Context, text string) (*Result, error) {
-	statement, err := Parse(text)
+	statement, err := s.Parse(text)
 	if err != nil {
 		return nil, err
 	}
@@ -146,25 +159,24 @@ func (s *Session) Execute(ctx context.Context, statement *Statement, parameters 
 	if len(parameters) != statement.Parameters {
 		return nil, fault.New(fault.Invalid, "the statement has %d parameters, but %d are given", statement.Parameters, len(parameters))
 	}
-	r := &run{Session: s, settings: s.settings, ctx: ctx, statement: statement, parameters: parameters}
+	r := &run{Session: s, settings: s.settings, statement: statement, parameters: parameters}
+	r.ctx, r.cancel = context.WithCancelCause(ctx)
+	s.activity.set(s.database, statement.text, r.cancel)
 	result, err := r.execute()
+	if show, ok := statement.tree.(*syntax.Show); !ok || show.Topic != "WARNINGS" {
+		s.warnings = r.warnings
+	}
+	if s.statements, s.affected = s.statements+1, -1; err != nil {
+		err = fault.Locate(r.explainEnd(err), statement.text)
+	}
+	if result == nil || result.rows == nil {
+		r.finish()
+	}
 	if err != nil {
-		return nil, fault.Locate(err, statement.text)
+		return nil, err
+	}
+	if result.Columns == nil {
+		s.affected = result.Affected
 	}
 	return result, nil
-}
-
-func (s *Session) rollback() {
-	if s.transaction != nil {
-		s.transaction.Rollback()
-		s.transaction = nil
-	}
-}
-
-func (s *Session) commit(ctx context.Context) error {
-	transaction := s.transaction
-	if s.transaction = nil; transaction == nil {
-		return nil
-	}
-	return transaction.Commit(ctx)
 }

@@ -1,13 +1,12 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
-	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/fault"
-	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
@@ -22,112 +21,119 @@ const (
 
 var errTooMany = errors.New("too many rows to hold in memory")
 
-// write is an INSERT, UPDATE or DELETE.
-type write struct {
-	verb   string
-	table  *catalog.Table
-	source plan.Node
-	// chooses is set if each source row starts with the id and columns of a stored row.
-	chooses bool
-	// produces is set if each source row ends with the columns of a new row.
-	produces bool
-	keep     []int
-}
-
-func writeOf(statement plan.Statement) write {
-	switch s := statement.(type) {
-	case *plan.Insert:
-		return write{verb: "insert into", table: s.Table, source: s.Source, produces: true, keep: s.Keep}
-	case *plan.Update:
-		return write{verb: "update", table: s.Table, source: s.Source, chooses: true, produces: true}
+func verbOf(w *plan.Write) string {
+	switch {
+	case !w.Chooses:
+		return "insert into"
+	case w.Produces:
+		return "update"
 	}
-	s := statement.(*plan.Delete)
-	return write{verb: "delete from", table: s.Table, source: s.Source, chooses: true}
+	return "delete from"
 }
 
-// blind reports whether what the statement writes is the same whatever its table holds.
-func (w write) blind() bool {
-	return len(w.keep) == 0 && !plan.Any(w.source, func(scan *plan.Scan) bool { return scan.Table.ID == w.table.ID })
+// isBlind reports whether what a statement writes is the same whatever its table holds.
+func isBlind(w *plan.Write) bool {
+	return w.Merge == nil && !plan.Any(w.Source, func(scan *plan.Scan) bool { return scan.Table.ID == w.Table.ID })
 }
 
 // write runs a statement and, if it is its own transaction, commits it. Such a statement never fails on a conflict.
-func (r *run) write(bound plan.Statement) (int64, error) {
+func (r *run) write(w *plan.Write) (*Result, error) {
 	for attempt := 1; ; attempt++ {
-		w := writeOf(bound)
 		affected, large, err := r.attempt(w)
+		if err != nil && !w.Chooses {
+			return nil, w.Table.RowError(err)
+		}
 		if err != nil || !r.alone() {
-			return affected, err
+			return r.written(w, affected, 0), err
 		}
 		transaction := r.transaction
-		r.transaction, transaction.Blind = nil, w.blind()
-		if err = transaction.Commit(r.ctx); !fault.Is(err, fault.Conflict) {
-			return affected, err
+		r.transaction, transaction.Blind = nil, isBlind(w)
+		if err = transaction.Commit(r.ctx); err == nil {
+			return r.written(w, affected, transaction.Committed), nil
+		} else if !fault.Is(err, fault.Conflict) {
+			return nil, err
 		}
 		if r.end(); large || attempt >= optimisticAttempts {
-			r.transaction = r.service.Store.BeginAlone(w.table.ID)
+			r.transaction = r.service.Store.BeginAlone(w.Table.ID)
 		} else {
 			r.transaction = r.service.Store.Begin()
 		}
-		if bound, err = r.bind(); err != nil {
-			return 0, err
+		bound, err := r.bind()
+		if err != nil {
+			return nil, err
 		}
+		w = bound.(*plan.Write)
 	}
+}
+
+// written reports a write. commit is 0 if that is yet to come.
+func (r *run) written(w *plan.Write, affected int64, commit uint64) *Result {
+	r.lastNumber = cmp.Or(r.numbers.first(), r.lastNumber)
+	result := &Result{Affected: affected, Number: cmp.Or(r.numbers.first(), r.numbers.given)}
+	if !w.Chooses && !w.Table.MySQL {
+		result.Load = &Load{Label: w.Label, Commit: commit}
+	}
+	return result
 }
 
 // attempt writes row by row, and starts again as a load if the rows turn out to be too many.
-func (r *run) attempt(w write) (affected int64, large bool, err error) {
-	large = len(w.keep) > 0 && !r.transaction.CanGet(w.table) || plan.Any(w.source, func(files *plan.Files) bool {
+func (r *run) attempt(w *plan.Write) (affected int64, large bool, err error) {
+	large = w.Merge != nil && !r.transaction.CanGet(w.Table) || plan.Any(w.Source, func(files *plan.Files) bool {
 		return files.Bytes*largeFileShare > r.service.Store.Limits.RecordBytes
 	})
-	if !large {
-		err = r.transaction.Write(w.table.ID, func(writer *txn.Writer) (err error) {
-			affected, err = r.writeRows(w, writer)
+	warnings := r.warnings
+	for {
+		r.numbers.restart()
+		err = r.transaction.Write(w.Table.ID, func(writer *txn.Writer) (err error) {
+			switch {
+			case !large:
+				affected, err = r.writeRows(w, writer)
+			case w.Merge != nil:
+				affected, err = r.mergeSorted(w, writer)
+			default:
+				affected, err = r.load(w, writer)
+			}
 			return err
 		})
-		if large = errors.Is(err, errTooMany); !large {
-			return affected, false, err
+		if !errors.Is(err, errTooMany) {
+			return affected, large, err
 		}
+		large, r.warnings = true, warnings
 	}
-	err = r.transaction.Write(w.table.ID, func(writer *txn.Writer) (err error) {
-		affected, err = r.load(w, writer)
-		return err
-	})
-	return affected, true, err
 }
 
-func (r *run) writeRows(w write, writer *txn.Writer) (affected int64, err error) {
-	source, err := r.choosePaths(w.source)
+func (r *run) writeRows(w *plan.Write, writer *txn.Writer) (affected int64, err error) {
+	source, err := r.choosePaths(w.Source)
 	if err != nil {
 		return 0, err
 	}
-	width := len(w.table.Columns)
+	width, merger := len(w.Table.Columns), r.newMerger(w)
 	err = r.runner().Each(r.ctx, source, func(row types.Row) error {
 		switch affected++; {
 		case writer.Full():
 			return errTooMany
-		case !w.chooses:
-			return writer.Put(row, w.keep)
-		case w.produces:
+		case merger != nil:
+			return writer.Merge(row, func(stored types.Row) (types.Row, error) { return merger.merge(stored, row) })
+		case !w.Chooses:
+			return writer.Put(row)
+		case w.Produces:
 			writer.Replace(row[0].Int(), row[1:1+width], row[1+width:])
 		default:
 			writer.Replace(row[0].Int(), row[1:], nil)
 		}
 		return nil
 	})
+	if merger != nil {
+		affected = merger.affected
+	}
 	return affected, err
 }
 
-func (r *run) load(w write, writer *txn.Writer) (int64, error) {
-	source := w.source
-	if len(w.keep) > 0 {
-		var err error
-		if source, err = keepingStored(w); err != nil {
-			return 0, err
-		}
-	}
+func (r *run) load(w *plan.Write, writer *txn.Writer) (int64, error) {
+	source := clustered(w)
 	columns := plan.Exprs(source.Columns())
 	exprs := []plan.Expr{&plan.Literal{Of: types.Of(types.BigInt), Value: types.NewInt(0)}}
-	if w.chooses {
+	if w.Chooses {
 		exprs[0] = columns[0]
 	}
 	// The paths are chosen only once the writer has staged its rows, which changes their ids.
@@ -138,35 +144,47 @@ func (r *run) load(w write, writer *txn.Writer) (int64, error) {
 		}
 		return r.runner().SQL(r.ctx, inputs, root)
 	}
-	if !w.produces {
+	if !w.Produces {
 		return writer.Remove(r.ctx, spell)
 	}
-	exprs = append(exprs, columns[len(columns)-len(w.table.Columns):]...)
+	exprs = append(exprs, columns[len(columns)-len(w.Table.Columns):]...)
 	return writer.Load(r.ctx, spell)
 }
 
-// keepingStored returns an INSERT's rows, in order, with the stored values in the columns that it does not name.
-func keepingStored(w write) (plan.Node, error) {
-	given := w.source.Columns()
-	source := &plan.Ordered{Input: w.source, Number: &plan.Column{Of: types.Of(types.BigInt)}}
-	stored := &plan.Scan{Table: w.table, Ordinals: slices.Concat(w.table.Key, w.keep)}
-	exprs := plan.Exprs(given)
-	var conditions []plan.Expr
-	for i, ordinal := range stored.Ordinals {
-		column := &plan.Column{Of: given[ordinal].Of}
-		stored.Output = append(stored.Output, column)
-		if i < len(w.table.Key) {
-			conditions = append(conditions, function.Equal(given[ordinal], column))
-			continue
-		}
-		var err error
-		value := function.If(function.IsNull(stored.Output[0]), given[ordinal], column)
-		if exprs[ordinal], err = function.Assign(value, &w.table.Columns[ordinal]); err != nil {
-			return nil, err
-		}
+// clustered sorts a load's rows by partition and sort key, so that a scan can skip the blocks that it does not need.
+// The rows of one key stay together and in order, as the last of them counts.
+func clustered(w *plan.Write) plan.Node {
+	if w.Partition == nil && w.Order == nil {
+		return w.Source
 	}
-	joined := &plan.Join{Kind: plan.LeftJoin, Left: source, Right: stored, On: function.And(conditions...)}
-	rows := plan.NewProject(joined, append(exprs, source.Number)...)
-	sorted := &plan.Sort{Input: rows, Keys: []plan.SortKey{{Expr: rows.Output[len(given)]}}}
-	return plan.Pick(sorted, rows.Output[:len(given)]), nil
+	given, source, keys := w.Source.Columns(), w.Source, slices.Concat(w.Partition, w.Order)
+	if w.Table.Keyed() {
+		numbered := numbered(source)
+		window := &plan.Window{Input: numbered}
+		last := plan.WindowMeasure{Sort: []plan.SortKey{{Expr: numbered.Number, Descending: true}}}
+		for _, ordinal := range w.Table.Key {
+			last.Partition = append(last.Partition, given[ordinal])
+		}
+		for _, e := range w.Order {
+			last.Measure = plan.Measure{Primitive: "first_value", Arg: e}
+			window.Measures, window.Output = append(window.Measures, last), append(window.Output, plan.NewColumn(e))
+		}
+		source, keys = window, slices.Concat(w.Partition, plan.Exprs(window.Output), []plan.Expr{numbered.Number})
+	}
+	sorted := sortedBy(source, plan.Exprs(given), keys)
+	return plan.Pick(sorted, sorted.Columns()[:len(given)])
+}
+
+func numbered(source plan.Node) *plan.Ordered {
+	return &plan.Ordered{Input: source, Number: &plan.Column{Of: types.Of(types.BigInt)}}
+}
+
+// sortedBy returns some values of a relation, and then the keys that they are sorted by.
+func sortedBy(input plan.Node, values, keys []plan.Expr) *plan.Sort {
+	project := plan.NewProject(input, slices.Concat(values, keys)...)
+	sorted := &plan.Sort{Input: project}
+	for _, key := range project.Output[len(values):] {
+		sorted.Keys = append(sorted.Keys, plan.SortKey{Expr: key, NullsFirst: true})
+	}
+	return sorted
 }

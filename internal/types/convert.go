@@ -1,9 +1,11 @@
 package types
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 )
 
@@ -33,7 +35,7 @@ func (t Type) Holds(n Int128) bool {
 		return narrow
 	case Decimal:
 		magnitude := n.Abs()
-		return magnitude.Hi >= 0 && magnitude.Cmp(Pow10(int(t.Precision))) < 0
+		return magnitude.Hi >= 0 && (t.Declared > NarrowDigits || magnitude.Cmp(Pow10(int(t.Precision))) < 0)
 	case Date:
 		return small >= minDay && small <= maxDay
 	case Datetime:
@@ -52,7 +54,8 @@ func (t Type) floatBits() int {
 
 // Convert gives a value another type. Conversion to an integer drops the
 // fraction, to a decimal rounds half away from zero, and to a float rounds
-// correctly. A string's length is not checked.
+// correctly. A string's length is not checked. With an error comes NULL or,
+// where only some items of a nested value fail, that value with NULL for them.
 func Convert(v Value, from, to Type) (Value, error) {
 	if !v.Valid {
 		return v, nil
@@ -61,15 +64,59 @@ func Convert(v Value, from, to Type) (Value, error) {
 	if err == nil && !to.Holds(v.Num) {
 		err = ErrRange
 	}
+	if err != nil && !to.IsNested() {
+		v = Value{}
+	}
 	return v, err
+}
+
+// Convertible reports whether some values of one type can be given another.
+func Convertible(from, to Type) bool {
+	switch {
+	case from.Kind == Null, from.IsString(), from.IsScalar() && to.IsScalar(), from.Kind == to.Kind && !to.IsNested():
+		return true
+	case from.Kind == Varbinary:
+		return to.IsString() || to.IsSketch() || to.IsNested() || to.Kind == JSON
+	case from.IsSketch() || to.Kind == Varbinary || to.IsSketch():
+		return from.IsInteger() && to.Kind == Bitmap
+	case from.Kind == JSON, to.Kind == JSON, to.IsString():
+		return true
+	}
+	return from.Kind == to.Kind && slices.EqualFunc(from.Fields(), to.Fields(), func(a, b Field) bool { return Convertible(a.Type, b.Type) })
+}
+
+func convertItems(v Value, from, to Type) (_ Value, failure error) {
+	var items []Value
+	fields := to.Fields()
+	for of, item := range v.All(from) {
+		item, err := Convert(item, of, fields[min(len(items), len(fields)-1)].Type)
+		if failure = cmp.Or(failure, err); to.Kind == Map {
+			items = append(items, item.Items(to.Element())...)
+		} else {
+			items = append(items, item)
+		}
+	}
+	return assemble(to, items, failure)
 }
 
 func convert(v Value, from, to Type) (Value, error) {
 	switch {
-	case from.IsString():
+	case from.IsString() && to.IsString(), from.Kind == to.Kind && !to.IsScalar() && !to.IsNested():
+		return v, nil
+	case from.IsString(), from.Kind == Varbinary:
 		return parse(v.Str, to)
+	case from.Kind == JSON:
+		return fromJSON(v.Str, to)
 	case to.IsString():
 		return NewString(Text(from, v)), nil
+	case to.Kind == JSON:
+		return ParseJSON(string(AppendJSON(nil, from, v)))
+	case !Convertible(from, to):
+		return Value{}, ErrInvalid
+	case to.Kind == Bitmap:
+		return ParseBitmap(Text(from, v))
+	case to.IsNested():
+		return convertItems(v, from, to)
 	case from.IsTemporal() && to.IsTemporal():
 		if !from.Holds(v.Num) {
 			return v, ErrRange

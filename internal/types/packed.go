@@ -5,68 +5,102 @@ import (
 	"math/bits"
 )
 
-// Packed is a row in its stored form: a bit for each column that is NULL, then
-// the other columns' values. It is never empty, so "" can stand for no row.
+// Packed is a row in its stored form: how many slots it has, a bit for each that
+// is NULL, then the others' values. It is never empty, so "" can stand for no row.
 // docs/formats.md gives the layout.
 type Packed string
 
-// Wide reports whether values of t can need more than 64 bits.
-func (t Type) Wide() bool { return t.Kind == LargeInt || t.Precision > 18 }
-
-// Pack returns a row's stored form.
-func Pack(schema []Type, row Row) Packed {
-	var buffer [256]byte
-	return Packed(AppendPacked(buffer[:0], schema, row))
+// Layout maps the columns of one version of a table to the slots of stored rows. A table
+// gains a slot with each column and never loses one, so any version reads the rows of any other.
+type Layout struct {
+	Columns []Type
+	Slots   []Slot
 }
 
-// AppendPacked appends a row's stored form.
-func AppendPacked(dst []byte, schema []Type, row Row) []byte {
+// Slot is a column that a table has or once had.
+type Slot struct {
+	Type Type
+	// Ordinal is the column's place now; -1 once it is dropped.
+	Ordinal int
+	// Missing is its value in the rows that are older than it.
+	Missing Value
+}
+
+// Wide reports whether values of t can need more than 64 bits.
+func (t Type) Wide() bool { return t.Kind == LargeInt || t.Precision > NarrowDigits }
+
+// Pack returns a row's stored form.
+func (l *Layout) Pack(row Row) Packed {
+	var buffer [256]byte
+	return Packed(l.Append(buffer[:0], row))
+}
+
+// Append appends a row's stored form.
+func (l *Layout) Append(dst []byte, row Row) []byte {
+	dst = appendNumber(dst, uint64(len(l.Slots)))
 	nulls := len(dst)
-	for range (len(schema) + 7) / 8 {
+	for range (len(l.Slots) + 7) / 8 {
 		dst = append(dst, 0)
 	}
-	for i := range schema {
-		switch t, v := &schema[i], &row[i]; {
-		case !v.Valid:
+	for i := range l.Slots {
+		if slot := &l.Slots[i]; slot.Ordinal < 0 || !row[slot.Ordinal].Valid {
 			dst[nulls+i/8] |= 1 << (i % 8)
-		case t.IsString():
-			dst = append(appendNumber(dst, uint64(len(v.Str))), v.Str...)
-		case t.IsFloat():
-			// Round numbers end in zero bytes, which take no room once they lead.
-			dst = appendNumber(dst, bits.ReverseBytes64(v.Num.Lo))
-		case t.Wide():
-			dst = appendNumber(appendNumber(dst, zigzag(v.Int())), zigzag(v.Num.Hi^v.Int()>>63))
-		default:
-			dst = appendNumber(dst, zigzag(int64(v.Num.Lo)))
+		} else {
+			dst = appendValue(dst, &slot.Type, &row[slot.Ordinal])
 		}
 	}
 	return dst
 }
 
-// Unpack decodes the row into dst, whose strings then share the row's memory.
-func (p Packed) Unpack(schema []Type, dst Row) {
-	at := (len(schema) + 7) / 8
-	for i, t := range schema {
-		if p[i/8]&(1<<(i%8)) != 0 {
-			dst[i] = Value{}
-			continue
+func appendValue(dst []byte, t *Type, v *Value) []byte {
+	switch {
+	case t.HasBytes():
+		return append(appendNumber(dst, uint64(len(v.Str))), v.Str...)
+	case t.IsFloat():
+		// Round numbers end in zero bytes, which take no room once they lead.
+		return appendNumber(dst, bits.ReverseBytes64(v.Num.Lo))
+	case t.Wide():
+		return appendNumber(appendNumber(dst, zigzag(v.Int())), zigzag(v.Num.Hi^v.Int()>>63))
+	}
+	return appendNumber(dst, zigzag(int64(v.Num.Lo)))
+}
+
+// Unpack decodes a row into dst, whose strings then share the row's memory.
+func (l *Layout) Unpack(p Packed, dst Row) {
+	width, nulls := p.number(0)
+	at := nulls + (int(width)+7)/8
+	var dropped Value
+	for i := range l.Slots {
+		slot, v := &l.Slots[i], &dropped
+		if slot.Ordinal >= 0 {
+			v = &dst[slot.Ordinal]
 		}
-		var n uint64
-		n, at = p.number(at)
 		switch {
-		case t.IsString():
-			dst[i] = NewString(string(p[at : at+int(n)]))
-			at += int(n)
-		case t.IsFloat():
-			dst[i] = NewInt128(Int128{Lo: bits.ReverseBytes64(n)})
+		case i >= int(width):
+			*v = slot.Missing
+		case p[nulls+i/8]&(1<<(i%8)) != 0:
+			*v = Value{}
 		default:
-			dst[i] = NewInt(unzigzag(n))
-			if t.Wide() {
-				n, at = p.number(at)
-				dst[i].Num.Hi ^= unzigzag(n)
-			}
+			at = p.value(at, &slot.Type, v)
 		}
 	}
+}
+
+func (p Packed) value(at int, t *Type, dst *Value) (next int) {
+	n, at := p.number(at)
+	switch {
+	case t.HasBytes():
+		*dst = NewString(string(p[at : at+int(n)]))
+		return at + int(n)
+	case t.IsFloat():
+		*dst = NewInt128(Int128{Lo: bits.ReverseBytes64(n)})
+		return at
+	}
+	if *dst = NewInt(unzigzag(n)); t.Wide() {
+		n, at = p.number(at)
+		dst.Num.Hi ^= unzigzag(n)
+	}
+	return at
 }
 
 // appendNumber takes a byte for each seven bits, as a varint does, but gives the
@@ -100,7 +134,7 @@ func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
 // concatenated keys compare as bytes just as their values do.
 func AppendKey(dst []byte, t Type, v Value) []byte {
 	switch {
-	case t.IsString():
+	case t.HasBytes():
 		for i := range len(v.Str) {
 			if dst = append(dst, v.Str[i]); v.Str[i] == 0 {
 				dst = append(dst, 0xff)
@@ -113,4 +147,12 @@ func AppendKey(dst []byte, t Type, v Value) []byte {
 		return binary.BigEndian.AppendUint32(dst, uint32(v.Num.Lo)^1<<31)
 	}
 	return binary.BigEndian.AppendUint64(dst, v.Num.Lo^1<<63)
+}
+
+// AppendNullableKey is AppendKey for a value that may be NULL, which comes first.
+func AppendNullableKey(dst []byte, t Type, v Value) []byte {
+	if !v.Valid {
+		return append(dst, 0)
+	}
+	return AppendKey(append(dst, 1), t, v)
 }

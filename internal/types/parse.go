@@ -93,6 +93,14 @@ func ParseNumber(text string) (Constant, error) {
 	return Constant{Of(Double), value}, err
 }
 
+// TextConstant returns bytes from a client as a string or, unless they are UTF-8, as a VARBINARY.
+func TextConstant(text string) Constant {
+	if !utf8.ValidString(text) {
+		return Constant{Of(Varbinary), NewString(text)}
+	}
+	return Constant{Of(Varchar), NewString(text)}
+}
+
 // IntegerConstant gives n the narrowest integer type that holds it.
 func IntegerConstant(n Int128) Constant {
 	t := Of(TinyInt)
@@ -104,10 +112,17 @@ func IntegerConstant(n Int128) Constant {
 
 // parse reads text as a value of type t. The caller checks the range of exact numbers.
 func parse(text string, t Type) (Value, error) {
-	if t.IsString() {
-		if !utf8.ValidString(text) {
-			return Value{}, ErrInvalid
-		}
+	switch {
+	case t.IsScalar() && !t.IsString():
+	case t.IsSketch():
+		return parseSketch(text, t)
+	case t.Kind != Varbinary && !utf8.ValidString(text):
+		return Value{}, ErrInvalid
+	case t.Kind == JSON:
+		return textToJSON(text)
+	case t.IsNested():
+		return parseItems(text, t)
+	default:
 		return NewString(text), nil
 	}
 	text = strings.TrimSpace(text)
@@ -146,7 +161,7 @@ func parseTime(text string) (time.Time, error) {
 	if compact && len(run) != 8 && len(run) != 14 {
 		widths[0] = 2
 	}
-	separators := [6]string{"", "-/.", "-/.", " T", ":", ":"}
+	separators := [6]string{"", "-/.", "-/.", " T", ":.", ":."}
 	var fields [6]int
 	count := 0
 	for ; count < len(fields) && text != ""; count++ {

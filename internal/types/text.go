@@ -35,7 +35,7 @@ func Text(t Type, v Value) string {
 	if !v.Valid {
 		return "NULL"
 	}
-	if t.IsString() {
+	if t.HasBytes() && !t.IsNested() {
 		return v.Str
 	}
 	return string(AppendText(nil, t, v))
@@ -44,8 +44,10 @@ func Text(t Type, v Value) string {
 // AppendText appends a value that is not NULL as clients see it.
 func AppendText(dst []byte, t Type, v Value) []byte {
 	switch t.Kind {
-	case Char, Varchar:
+	case Char, Varchar, Varbinary, JSON, Bitmap, HLL:
 		return append(dst, v.Str...)
+	case Array, Map, Struct:
+		return appendItems(dst, t, v)
 	case Float:
 		return appendFloat(dst, v.Float(), 32)
 	case Double:

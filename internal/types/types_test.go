@@ -75,6 +75,10 @@ var keyTypes = []Type{Of(Varchar), Of(TinyInt), Of(Int), Of(BigInt), Of(LargeInt
 func TestValuesSurvivePackingAndText(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	schema := append(slices.Clone(keyTypes), Of(Double))
+	layout := &Layout{Columns: schema}
+	for i, t := range schema {
+		layout.Slots = append(layout.Slots, Slot{Type: t, Ordinal: i})
+	}
 	for range 5000 {
 		row, unpacked := make(Row, len(schema)), make(Row, len(schema))
 		for i, column := range schema {
@@ -86,7 +90,7 @@ func TestValuesSurvivePackingAndText(t *testing.T) {
 				t.Fatalf("the %s %s was read back as %s, %v", column, Text(column, row[i]), Text(column, read), err)
 			}
 		}
-		if Pack(schema, row).Unpack(schema, unpacked); !slices.Equal(row, unpacked) {
+		if layout.Unpack(layout.Pack(row), unpacked); !slices.Equal(row, unpacked) {
 			t.Fatalf("%v was unpacked as %v", row, unpacked)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 //
 // Num holds integers, booleans (0 or 1), unscaled decimals, dates (days since
 // 1970), datetimes (microseconds since 1970) and the bits of a float64, which
-// FLOAT uses too. Str holds strings, always valid UTF-8.
+// FLOAT uses too. Str holds strings, always valid UTF-8, and the bytes of every
+// type that is not scalar.
 type Value struct {
 	Num   Int128
 	Str   string
@@ -73,7 +74,9 @@ func Compare(t Type, a, b Value) int {
 		return -1
 	case !b.Valid:
 		return 1
-	case t.IsString():
+	case t.IsNested():
+		return compareItems(t, a, b)
+	case t.HasBytes():
 		return strings.Compare(a.Str, b.Str)
 	case t.IsFloat():
 		return cmp.Compare(a.Float(), b.Float())

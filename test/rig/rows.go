@@ -92,11 +92,15 @@ func text(value any) string {
 // AgreeOn fails unless Freshet gives the peer's rows for a query. Numbers must be equal,
 // except where the peer divides in floating point: Freshet's decimal of eight
 // or more places must then be that quotient, rounded.
-func AgreeOn(query string, freshet, peer Client) error {
+func AgreeOn(query string, freshet, peer Client) error { return AgreeWithin(0, query, freshet, peer) }
+
+// AgreeWithin is AgreeOn for a query that computes on with its quotients, each of which
+// Freshet has rounded. A decimal of six or more places may then be off by the given slack.
+func AgreeWithin(slack float64, query string, freshet, peer Client) error {
 	ours, err := Fetch(freshet, query)
 	theirs, peerErr := Fetch(peer, query)
 	if err = errors.Join(err, peerErr); err == nil {
-		err = agree(ours, theirs)
+		err = agree(slack, ours, theirs)
 	}
 	if err != nil {
 		return fmt.Errorf("%w, in %.60q", err, query)
@@ -104,13 +108,13 @@ func AgreeOn(query string, freshet, peer Client) error {
 	return nil
 }
 
-func agree(ours, theirs [][]string) error {
+func agree(slack float64, ours, theirs [][]string) error {
 	if len(ours) != len(theirs) {
 		return fmt.Errorf("%d rows, but the peer has %d", len(ours), len(theirs))
 	}
 	for i := range ours {
 		for column := range ours[i] {
-			if !sameValue(ours[i][column], theirs[i][column]) {
+			if !sameValue(slack, ours[i][column], theirs[i][column]) {
 				return fmt.Errorf("row %d is %v, but the peer has %v", i+1, ours[i], theirs[i])
 			}
 		}
@@ -118,7 +122,7 @@ func agree(ours, theirs [][]string) error {
 	return nil
 }
 
-func sameValue(ours, theirs string) bool {
+func sameValue(slack float64, ours, theirs string) bool {
 	a, aNumber := new(big.Rat).SetString(ours)
 	b, bNumber := new(big.Rat).SetString(theirs)
 	if !aNumber || !bNumber {
@@ -128,5 +132,5 @@ func sameValue(ours, theirs string) bool {
 	difference, _ := new(big.Rat).Abs(new(big.Rat).Sub(a, b)).Float64()
 	size, _ := new(big.Rat).Abs(a).Float64()
 	lastPlace, _ := strconv.ParseFloat("1e-"+strconv.Itoa(len(fraction)), 64)
-	return difference == 0 || len(fraction) >= 8 && difference <= lastPlace/2+size*1e-14
+	return difference == 0 || len(fraction) >= 8 && difference <= lastPlace/2+size*1e-14 || len(fraction) >= 6 && difference <= slack
 }

@@ -7,8 +7,11 @@ import (
 	"strings"
 )
 
+// TPCDSSlack is for AgreeWithin: quotients have at least six places, and those of eight are multiplied by 100 and added up.
+const TPCDSSlack = 1e-6
+
 // LoadTPCDS generates TPC-DS at a scale factor in the peer, copies it to Freshet
-// through Parquet files in importDir, and returns the 99 queries as the peer ships them.
+// through Parquet files in importDir, and returns the 99 queries for both.
 func LoadTPCDS(freshet, peer *sql.DB, importDir string, scale float64) ([]string, error) {
 	if err := Exec(peer, "SET GLOBAL default_null_order = 'nulls_first_on_asc_last_on_desc'", fmt.Sprintf("CALL dsdgen(sf = %g)", scale), "CHECKPOINT"); err != nil {
 		return nil, err
@@ -27,5 +30,10 @@ func LoadTPCDS(freshet, peer *sql.DB, importDir string, scale float64) ([]string
 			return nil, err
 		}
 	}
-	return queriesOf(peer, "tpcds")
+	queries, err := queriesOf(peer, "tpcds")
+	for i := range queries {
+		// The dialect refuses a date plus a number.
+		queries[i] = strings.ReplaceAll(queries[i], "d1.d_date + 5", "d1.d_date + INTERVAL 5 DAY")
+	}
+	return queries, err
 }

@@ -60,7 +60,7 @@ func (a *API) authenticated(handle func(w http.ResponseWriter, r *http.Request, 
 func (a *API) newSession(r *http.Request, user string) *session.Session {
 	s := a.service.Open()
 	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	s.LogIn(user, host)
+	s.LogIn(user, host, nil)
 	return s
 }
 

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"strconv"
 	"strings"
@@ -44,8 +45,10 @@ func (e *jsonEncoder) row(dst []byte, row types.Row) []byte {
 		switch t := e.columns[i].Type; {
 		case !value.Valid:
 			dst = append(dst, "null"...)
-		case t.IsString():
-			dst = appendJSON(dst, value.Str)
+		case t.Kind == types.Varbinary || t.IsSketch():
+			dst = appendJSON(dst, hex.EncodeToString([]byte(value.Str)))
+		case t.HasBytes():
+			dst = appendJSON(dst, types.Text(t, value))
 		case t.IsTemporal() || t.Kind == types.Decimal || t.Kind == types.LargeInt:
 			dst = append(types.AppendText(append(dst, '"'), t, value), '"')
 		default:
@@ -89,8 +92,10 @@ func (e *csvEncoder) begin(dst []byte, columns []session.Column) []byte {
 
 func (e *csvEncoder) row(dst []byte, row types.Row) []byte {
 	for i, value := range row {
-		if t := e.columns[i].Type; value.Valid && t.IsString() {
-			dst = appendCell(dst, value.Str)
+		if t := e.columns[i].Type; t.Kind == types.Varbinary || t.IsSketch() {
+			dst = hex.AppendEncode(dst, []byte(value.Str))
+		} else if value.Valid && t.HasBytes() {
+			dst = appendCell(dst, types.Text(t, value))
 		} else if value.Valid {
 			dst = types.AppendText(dst, t, value)
 		}

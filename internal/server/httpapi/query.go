@@ -55,15 +55,18 @@ func (a *API) query(w http.ResponseWriter, r *http.Request, user string) error {
 	} else if strings.Contains(accept, "arrow") {
 		return fault.New(fault.Unsupported, "Arrow results are not supported; accept application/json or text/csv")
 	}
-	statement, err := session.Parse(request.SQL)
-	if err != nil {
-		return err
-	}
-	s, done, err := a.sessionFor(r, user, request.Session, statement)
+	s, done, err := a.sessionFor(r, user, request.Session)
 	if err != nil {
 		return err
 	}
 	defer done()
+	statement, err := s.Parse(request.SQL)
+	if err != nil {
+		return err
+	}
+	if request.Session == "" && statement.ControlsTransaction() {
+		return fault.New(fault.Invalid, "a transaction needs a session; open one with POST /api/sessions")
+	}
 	if request.Database != "" {
 		if err := s.Use(request.Database); err != nil {
 			return err
@@ -77,15 +80,12 @@ func (a *API) query(w http.ResponseWriter, r *http.Request, user string) error {
 	return a.stream(w, result, format)
 }
 
-func (a *API) sessionFor(r *http.Request, user, id string, statement *session.Statement) (*session.Session, func(), error) {
+func (a *API) sessionFor(r *http.Request, user, id string) (*session.Session, func(), error) {
 	if id != "" {
 		return a.sessions.borrow(id, user)
 	}
-	if statement.ControlsTransaction() {
-		return nil, nil, fault.New(fault.Invalid, "a transaction needs a session; open one with POST /api/sessions")
-	}
 	s := a.newSession(r, user)
-	return s, s.Reset, nil
+	return s, s.Close, nil
 }
 
 // encoder appends a result in one format.

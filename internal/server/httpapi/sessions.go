@@ -84,7 +84,7 @@ func (s *sessions) close(id, user string) (rolledBack bool, err error) {
 	kept, err := s.idle(id, user)
 	if err == nil {
 		rolledBack = kept.HasUncommittedWrites()
-		kept.Reset()
+		kept.Close()
 		delete(s.open, id)
 	}
 	return rolledBack, err
@@ -95,7 +95,7 @@ func (s *sessions) closeAll() {
 	defer s.mutex.Unlock()
 	for _, kept := range s.open {
 		kept.expiry.Stop()
-		kept.Reset()
+		kept.Close()
 	}
 	clear(s.open)
 }

@@ -3,8 +3,10 @@ package mysql
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/session"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
 )
 
 const (
@@ -34,6 +37,8 @@ type connection struct {
 	in, out []byte
 	// broken is the first failure to write. Nothing is sent after it.
 	broken error
+	// severalStatements is set if the client may send several at once, and moreResults while some of those are yet to be answered.
+	severalStatements, moreResults bool
 
 	statements    map[uint32]*prepared
 	lastStatement uint32
@@ -53,18 +58,21 @@ func (c *connection) refuse() {
 }
 
 func (c *connection) close() {
-	c.session.Reset()
+	c.session.Close()
 	_ = c.wire.Flush()
 	_ = c.wire.Close()
 }
 
 func (c *connection) serve(ctx context.Context) {
 	defer c.close()
+	// Each statement's context joins its parent's list, which all connections should not share.
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
 	defer context.AfterFunc(ctx, func() {
 		_ = c.wire.SetReadDeadline(time.Now())
 		_ = c.wire.SetWriteDeadline(time.Now().Add(farewellTimeout))
 	})()
-	if !c.handshake() {
+	if !c.handshake(disconnect) {
 		return
 	}
 	c.wire.MaxAllowedPacket = c.service.MaxStatementBytes
@@ -91,11 +99,16 @@ func (c *connection) command(ctx context.Context, code byte, body []byte) (err e
 	defer fault.Recover(&err)
 	switch code {
 	case mysql.COM_QUERY:
-		result, err := c.session.Query(ctx, string(body))
-		if err != nil {
-			return err
-		}
-		return c.writeResult(result, appendTextRow)
+		return c.query(ctx, string(body))
+	case mysql.COM_FIELD_LIST:
+		return c.listFields(ctx, (&reader{data: body}).terminated())
+	case mysql.COM_STATISTICS:
+		c.send(fmt.Appendf(c.start(), "Uptime: %.0f  Threads: %d", time.Since(c.service.Started).Seconds(), len(c.service.Processes())))
+		return nil
+	case mysql.COM_SET_OPTION:
+		c.severalStatements = (&reader{data: body}).number(2) == mysql.MYSQL_OPTION_MULTI_STATEMENTS_ON
+		c.writeEOF()
+		return nil
 	case mysql.COM_STMT_PREPARE:
 		return c.prepare(ctx, string(body))
 	case mysql.COM_STMT_EXECUTE:
@@ -119,7 +132,30 @@ func (c *connection) command(ctx context.Context, code byte, body []byte) (err e
 		return mysql.NewError(mysql.ER_UNKNOWN_COM_ERROR, "this command of the MySQL protocol is not supported")
 	}
 	if err == nil {
-		c.writeOK(0)
+		c.writeOK(&session.Result{})
 	}
 	return err
+}
+
+// query runs statements until one fails.
+func (c *connection) query(ctx context.Context, text string) error {
+	statements := []string{text}
+	if c.severalStatements && strings.Contains(strings.TrimRight(text, "; \t\r\n"), ";") {
+		if whole, rest := syntax.Split(text); rest != "" {
+			statements = append(whole, rest)
+		} else if whole != nil {
+			statements = whole
+		}
+	}
+	defer func() { c.moreResults = false }()
+	for i, statement := range statements {
+		result, err := c.session.Query(ctx, statement)
+		if c.moreResults = i < len(statements)-1; err == nil {
+			err = c.writeResult(result, appendTextRow)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

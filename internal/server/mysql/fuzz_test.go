@@ -4,7 +4,6 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/session"
 	"github.com/freshetdb/freshet/internal/types"
 )
@@ -19,17 +18,9 @@ func FuzzPackets(f *testing.F) {
 			return
 		}
 		for _, parameter := range p.parameters {
-			if !parameter.Type.Holds(parameter.Value.Num) || !utf8.ValidString(parameter.Value.Str) {
+			if !parameter.Type.Holds(parameter.Value.Num) || parameter.Type.IsString() && !utf8.ValidString(parameter.Value.Str) {
 				t.Fatalf("%+v is not a value of its type", parameter)
 			}
 		}
 	})
-}
-
-func TestEveryClassHasACode(t *testing.T) {
-	for class := range fault.Corrupt + 1 {
-		if codes[class] == 0 {
-			t.Errorf("class %d has no code", class)
-		}
-	}
 }

@@ -19,6 +19,7 @@ const (
 
 	capabilities = mysql.CLIENT_LONG_PASSWORD | mysql.CLIENT_FOUND_ROWS | mysql.CLIENT_LONG_FLAG | mysql.CLIENT_CONNECT_WITH_DB |
 		mysql.CLIENT_PROTOCOL_41 | mysql.CLIENT_TRANSACTIONS | mysql.CLIENT_SECURE_CONNECTION | mysql.CLIENT_MULTI_RESULTS |
+		mysql.CLIENT_MULTI_STATEMENTS |
 		mysql.CLIENT_PLUGIN_AUTH | mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA
 )
 
@@ -26,10 +27,11 @@ const (
 type login struct {
 	user, database, plugin string
 	reply                  []byte
+	flags                  uint32
 }
 
 // handshake greets and authenticates the client, and reports whether it may go on.
-func (c *connection) handshake() bool {
+func (c *connection) handshake(disconnect func()) bool {
 	c.wire.MaxAllowedPacket = maxHandshakeBytes
 	timeout := time.AfterFunc(handshakeTimeout, func() { _ = c.wire.Conn.Close() })
 	defer timeout.Stop()
@@ -56,14 +58,15 @@ func (c *connection) handshake() bool {
 		c.writeCode(mysql.ER_ACCESS_DENIED_ERROR, fmt.Sprintf("Access denied for user '%s'@'%s'", client.user, host))
 		return false
 	}
-	c.session.LogIn(client.user, host)
+	c.session.LogIn(client.user, host, disconnect)
+	c.severalStatements = client.flags&mysql.CLIENT_MULTI_STATEMENTS != 0
 	if client.database != "" {
 		if err := c.session.Use(client.database); err != nil {
 			c.writeError(err)
 			return false
 		}
 	}
-	c.writeOK(0)
+	c.writeOK(&session.Result{})
 	return true
 }
 
@@ -83,7 +86,7 @@ func parseLogin(data []byte) (client login, ok bool) {
 	r := &reader{data: data}
 	flags := r.uint32() & capabilities
 	r.take(4 + 1 + 23) // the largest packet, a collation and padding
-	client.user = r.terminated()
+	client.user, client.flags = r.terminated(), flags
 	if flags&mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA != 0 {
 		client.reply = r.counted()
 	} else {

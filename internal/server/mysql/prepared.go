@@ -39,7 +39,7 @@ func (c *connection) prepare(ctx context.Context, text string) error {
 	if len(c.statements) >= maxStatements || !c.canHold(len(text)) {
 		return mysql.NewError(mysql.ER_MAX_PREPARED_STMT_COUNT_REACHED, "this connection has too many prepared statements; close some")
 	}
-	statement, err := session.Parse(text)
+	statement, err := c.session.Parse(text)
 	if err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (p *prepared) readParameters(r *reader) error {
 	for i := range p.parameters {
 		var err error
 		if long, ok := p.long[i]; ok {
-			p.parameters[i], err = parsed(string(long), types.Varchar)
+			p.parameters[i] = types.TextConstant(string(long))
 		} else if nulls[i/8]&(1<<(i%8)) == 0 {
 			p.parameters[i], err = readParameter(r, p.types[2*i], p.types[2*i+1]&mysql.PARAM_UNSIGNED != 0)
 		}
@@ -189,7 +189,7 @@ func readParameter(r *reader, code byte, unsigned bool) (types.Constant, error) 
 	case mysql.MYSQL_TYPE_TIME:
 		return types.Constant{}, fault.New(fault.Unsupported, "the type TIME is not supported")
 	}
-	return parsed(string(r.counted()), types.Varchar)
+	return types.TextConstant(string(r.counted())), nil
 }
 
 func readInteger(r *reader, size int, unsigned bool) types.Constant {

@@ -2,22 +2,22 @@
 package bind
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// builtInCatalog is the first of a table name's three parts.
-const builtInCatalog = "default_catalog"
-
 // Session is what a statement can learn from outside the catalog.
 type Session interface {
 	// Variable returns a system variable.
-	Variable(name string) (types.Constant, error)
+	Variable(name string, global bool) (types.Constant, error)
 	// Function returns the value of a function such as database(), if it is one.
 	Function(name string) (types.Constant, bool)
 	// Zone returns the session's time zone.
@@ -25,6 +25,17 @@ type Session interface {
 	// Files finds the files of a FILES() path and all their columns. A column
 	// whose type Freshet lacks has the Null type.
 	Files(pattern string) (*plan.Files, error)
+	// System returns a table of information_schema, named in lower case, or one that only SHOW reads, named
+	// in upper case; nil if there is none. It may leave out what is not about the given database and table.
+	System(name string, about catalog.Name) (*plan.Query, error)
+	// Number gives a table's next AUTO_INCREMENT number in place of NULL, and notes any other value.
+	Number(table *catalog.Table, given types.Value) (types.Value, error)
+	// NextNumber returns the number that it would give now.
+	NextNumber(table *catalog.Table) int64
+	// Sleep waits, unless the statement is cancelled.
+	Sleep(duration time.Duration) error
+	// Warn keeps a warning for SHOW WARNINGS.
+	Warn(warning error)
 }
 
 // Environment is what a statement is bound against.
@@ -44,6 +55,10 @@ type binder struct {
 	relations int
 	depth     int
 	common    map[*syntax.Derived]*plan.CommonTable
+	// about is what a SHOW is about.
+	about catalog.Name
+	// given resolves VALUES(column) in ON DUPLICATE KEY UPDATE.
+	given *scope
 }
 
 type failure struct{ err error }
@@ -53,6 +68,8 @@ func recoverFailure(err *error) {
 	case nil:
 	case failure:
 		*err = cause.err
+	case function.Refusal:
+		*err = cause.Err
 	default:
 		panic(cause)
 	}
@@ -68,11 +85,40 @@ func check(at syntax.Node, err error) {
 	}
 }
 
-// Statement binds a statement.
-func Statement(statement syntax.Statement, environment Environment) (bound plan.Statement, err error) {
+// try returns the error of some binding, in place of failing.
+func try(bind func()) (err error) {
 	defer recoverFailure(&err)
+	bind()
+	return nil
+}
+
+// kept binds an expression that a definition keeps. An error in it is placed at the given node.
+func (b *binder) kept(at syntax.Node, text string, s *scope) (bound plan.Expr) {
+	e, err := syntax.ParseExpression(text)
+	if err == nil {
+		err = try(func() { bound = b.expr(e, s) })
+	}
+	if err != nil {
+		cause := fault.From(err)
+		fail(at, cause.Class, "in %.100s: %s", text, cause.Message)
+	}
+	return bound
+}
+
+// fixed binds a kept expression whose value depends on some fields alone.
+func fixed(at syntax.Node, text string, fields []field) plan.Expr {
+	bound := (&binder{Environment: Environment{Catalog: &catalog.Catalog{}}}).kept(at, text, &scope{fields: fields})
+	if plan.Contains(bound, func(e plan.Expr) bool { _, ok := e.(*plan.Subquery); return ok }) || plan.IsVolatile(bound) {
+		fail(at, fault.Invalid, "%.100s has a subquery or is not deterministic", text)
+	}
+	return bound
+}
+
+// Statement binds any statement but a syntax.Transaction, which has nothing to resolve.
+func Statement(statement syntax.Statement, environment Environment) (bound plan.Statement, err error) {
 	b := binder{Environment: environment}
-	return b.statement(statement), nil
+	err = try(func() { bound = b.statement(statement) })
+	return bound, fault.Place(err, statement.Offset())
 }
 
 // Cube binds a cube's defining query.
@@ -86,53 +132,72 @@ func Cube(cube *catalog.Cube, in *catalog.Catalog) (query *plan.Query, err error
 func (b *binder) view(at syntax.Node, view *catalog.View) *plan.Query {
 	outer := b.Environment
 	b.Database, b.Parameters = view.QueryDatabase, nil
-	query, err := func() (query *plan.Query, err error) {
-		defer recoverFailure(&err)
-		parsed, err := syntax.Parse(view.Query)
+	var query *plan.Query
+	err := try(func() {
+		parsed, err := syntax.Parse(view.Query, syntax.Mode(view.Mode))
 		check(at, err)
-		return renamed(at, b.query(parsed.Statement.(*syntax.Query), nil), view.ColumnNames), nil
-	}()
+		query = renamed(at, b.query(parsed.Statement.(*syntax.Query), nil), view.ColumnNames)
+	})
 	if b.Environment = outer; err != nil {
 		cause := fault.From(err)
-		fail(at, cause.Class, "in view %s: %.300s", view.Name, cause.Message)
+		if !strings.HasPrefix(cause.Message, "in view ") {
+			cause.Message = "in view " + view.Name + ": " + cause.Message
+		}
+		fail(at, cause.Class, "%s", cause.Message)
 	}
 	return query
 }
 
-var transactions = map[string]plan.Transaction{"BEGIN": plan.Begin, "COMMIT": plan.Commit, "ROLLBACK": plan.Rollback}
+// ViewColumns returns a view's query, for the names and types of its columns.
+func ViewColumns(view *catalog.View, environment Environment) (query *plan.Query, err error) {
+	defer recoverFailure(&err)
+	b := binder{Environment: environment}
+	return b.view(syntax.At(0), view), nil
+}
 
 func (b *binder) statement(statement syntax.Statement) plan.Statement {
 	switch s := statement.(type) {
 	case *syntax.Query:
-		return b.query(s, nil)
+		return b.result(s)
 	case *syntax.Insert:
 		return b.insert(s)
 	case *syntax.Update:
 		return b.update(s)
-	case *syntax.Delete:
-		return b.delete(s)
-	case *syntax.Transaction:
-		return transactions[s.Verb]
 	case *syntax.Explain:
-		return &plan.Explain{Statement: b.statement(s.Statement)}
+		return &plan.Explain{Statement: b.statement(s.Statement), Analyze: s.Analyze}
 	case *syntax.Use:
 		return &plan.Use{Database: databaseName(s.Name)}
+	case *syntax.Kill:
+		return &plan.Kill{Connection: b.count(s.Connection), QueryOnly: s.QueryOnly}
 	case *syntax.Set:
 		return b.set(s)
 	case *syntax.Show:
 		return b.show(s)
-	case *syntax.Describe:
-		return b.describe(s)
 	}
 	return b.define(statement)
 }
 
+// result binds a query whose rows go to the client. It shows a sketch as NULL, except to a dump.
+func (b *binder) result(s *syntax.Query) *plan.Query {
+	query := b.query(s, nil)
+	if columns := query.Root.Columns(); !s.Uncached && slices.ContainsFunc(columns, func(c *plan.Column) bool { return c.Of.IsSketch() }) {
+		exprs := plan.Exprs(columns)
+		for i, column := range columns {
+			if column.Of.IsSketch() {
+				exprs[i] = &plan.Literal{Of: column.Of}
+			}
+		}
+		query.Root = plan.NewProject(query.Root, exprs...)
+	}
+	return query
+}
+
 func (b *binder) set(s *syntax.Set) plan.Statement {
 	set := &plan.Set{}
-	for _, assignment := range s.Assignments {
-		bound := plan.Assignment{Name: assignment.Name.Parts[0]}
-		if assignment.Value != nil {
-			bound.Value = b.expr(assignment.Value, &scope{})
+	for _, setting := range s.Settings {
+		bound := plan.Assignment{Name: setting.Variable.Name, Global: setting.Variable.Global}
+		if setting.Value != nil {
+			bound.Value = b.expr(setting.Value, &scope{})
 		}
 		set.Assignments = append(set.Assignments, bound)
 	}
@@ -146,7 +211,7 @@ func withoutCatalog(name syntax.Name, most int) []string {
 		return name.Parts
 	case len(name.Parts) > most+1:
 		fail(name, fault.Syntax, "the name has too many parts")
-	case name.Parts[0] != builtInCatalog:
+	case name.Parts[0] != catalog.BuiltIn:
 		fail(name, fault.UnknownDatabase, "Unknown catalog '%s'", name.Parts[0])
 	}
 	return name.Parts[1:]

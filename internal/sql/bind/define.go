@@ -21,35 +21,108 @@ const (
 // hints are the properties that change neither results nor retention.
 var hints = strings.Fields(`replication_num compression bloom_filter_columns colocate_with enable_persistent_index
 	persistent_index_type replicated_storage write_quorum bucket_size fast_schema_evolution storage_format file_bundling
-	unique_constraints foreign_key_constraints in_memory`)
+	unique_constraints foreign_key_constraints in_memory default.replication_num enable_async_write_back storage_medium
+	storage_cooldown_ttl storage_cooldown_time storage_volume datacache.enable datacache.partition_duration dynamic_partition.buckets`)
+
+// rules are the properties that have an effect on a table. One that is listed with a value is honoured only with that.
+var rules = strings.Fields(liveNumber + " " + retentionCondition + ` dynamic_partition.enable dynamic_partition.time_unit
+	dynamic_partition.start dynamic_partition.end dynamic_partition.prefix dynamic_partition.history_partition_num
+	dynamic_partition.start_day_of_week=1 dynamic_partition.start_day_of_month=1`)
 
 func (b *binder) define(statement syntax.Statement) plan.Statement {
-	define := &plan.Define{Change: &catalog.Change{}}
+	var define *plan.Define
 	switch s := statement.(type) {
 	case *syntax.CreateDatabase:
-		define.Change.CreateDatabase, define.Lenient = databaseName(s.Name), s.IfNotExists
-		checkName(s, define.Change.CreateDatabase, maxDatabaseName)
+		name := databaseName(s.Name)
+		checkName(s, name, maxDatabaseName)
+		define = b.lenient(s, catalog.Change{CreateDatabase: name}, s.IfNotExists, fault.DatabaseExists)
 	case *syntax.CreateTable:
-		define.Change.CreateTable, define.Lenient = b.createTable(s), s.IfNotExists
+		define = b.createTable(s)
 	case *syntax.CreateView:
-		define.Change, define.Lenient = b.createView(s), s.IfNotExists
+		define = b.lenient(s, *b.createView(s), s.IfNotExists, fault.TableExists)
+	case *syntax.AlterTable:
+		define = b.alterTable(s)
+	case *syntax.Rename:
+		define = b.rename(s)
+	case *syntax.Truncate:
+		define = b.truncate(s)
 	case *syntax.Drop:
-		switch define.Lenient = s.IfExists; s.Object {
-		case syntax.DatabaseObject:
-			define.Change.DropDatabase = databaseName(s.Name)
-		case syntax.TableObject:
-			define.Change.DropTable = new(b.qualified(s.Name))
-		case syntax.ViewObject:
-			define.Change.DropView = new(b.qualified(s.Name))
-		case syntax.CubeObject:
-			define.Change.DropCube = new(b.qualified(s.Name))
+		define = b.drop(s)
+	case *syntax.Recover:
+		define = b.recover(s)
+	case *syntax.Inert:
+		for _, name := range s.Tables {
+			b.table(name)
 		}
+		return &plan.Set{}
 	}
 	// The commit checks this again. Here the error can say where.
-	if _, err := b.Catalog.Apply(define.Change, 0); !define.Excuses(err) {
+	if define.Stages == nil {
+		_, err := b.Catalog.Apply(&define.Change, 0)
 		check(statement, err)
 	}
 	return define
+}
+
+// excused reports whether IF EXISTS or IF NOT EXISTS makes an error a warning. It fails on any other.
+func (b *binder) excused(at syntax.Node, err error, lenient bool, classes ...fault.Class) bool {
+	if err != nil && lenient && slices.Contains(classes, fault.From(err).Class) {
+		b.Session.Warn(err)
+		return true
+	}
+	check(at, err)
+	return false
+}
+
+func (b *binder) lenient(at syntax.Node, change catalog.Change, lenient bool, classes ...fault.Class) *plan.Define {
+	if _, err := b.Catalog.Apply(&change, 0); b.excused(at, err, lenient, classes...) {
+		return &plan.Define{}
+	}
+	return (&plan.Define{}).Then(change)
+}
+
+func (b *binder) drop(s *syntax.Drop) *plan.Define {
+	define := &plan.Define{}
+	for _, name := range s.Names {
+		var change catalog.Change
+		switch s.Object {
+		case syntax.DatabaseObject:
+			if change.DropDatabase = databaseName(name); len(s.Names) > 1 {
+				fail(name, fault.Syntax, "syntax error: drop one database at a time")
+			}
+		case syntax.TableObject:
+			change.DropTable = new(b.qualified(name))
+			// A dump drops a view's name as a table first.
+			if view := change.DropTable; s.IfExists && b.Catalog.View(view.Database, view.Name) != nil {
+				b.Session.Warn(fault.New(fault.UnknownTable, "'%s.%s' is a view, and stays", view.Database, view.Name))
+				continue
+			}
+		case syntax.ViewObject:
+			change.DropView = new(b.qualified(name))
+		case syntax.CubeObject:
+			change.DropCube = new(b.qualified(name))
+		}
+		if !s.Force {
+			change.KeepUntil = expiry()
+		}
+		define.Change.Steps = append(define.Change.Steps, b.lenient(name, change, s.IfExists, fault.UnknownDatabase, fault.UnknownTable).Change.Steps...)
+	}
+	return define
+}
+
+func (b *binder) recover(s *syntax.Recover) *plan.Define {
+	purpose, name := catalog.DroppedTable, b.qualified(s.Name)
+	if s.Object == syntax.DatabaseObject {
+		purpose, name = catalog.DroppedDatabase, catalog.Name{Database: databaseName(s.Name)}
+	}
+	entry := b.Catalog.InBin(purpose, func(entry *catalog.Binned) bool { return entry.Name == name })
+	if entry == nil {
+		fail(s, fault.UnknownTable, "there is no %s %s; one is kept for a day, unless it is dropped with FORCE", purpose, strings.Join(s.Parts, "."))
+	}
+	if entry.Table != nil {
+		return (&plan.Define{}).Then(catalog.Change{RestoreTable: entry.Table})
+	}
+	return (&plan.Define{}).Then(catalog.Change{RestoreDatabase: entry.ID})
 }
 
 func checkName(at syntax.Node, name string, most int) {
@@ -58,68 +131,31 @@ func checkName(at syntax.Node, name string, most int) {
 	}
 }
 
-func (b *binder) createTable(s *syntax.CreateTable) *catalog.Table {
-	name := b.qualified(s.Name)
-	checkName(s, name.Name, maxName)
-	if len(s.Columns) > maxColumns {
-		fail(s, fault.Limit, "a table may have at most %d columns", maxColumns)
-	}
-	table := &catalog.Table{
-		Database: name.Database, Name: name.Name, Model: s.Model, Comment: s.Comment,
-		Distribution: s.Distribution, Properties: properties(s.Properties),
-	}
-	for i, definition := range s.Columns {
-		column := definition.Column
-		b.checkColumn(definition, table)
-		column.ID = i + 1
-		table.Columns = append(table.Columns, column)
-	}
-	ordinals(table, s.HashColumns)
-	table.Key, table.SortKey = ordinals(table, s.Key), ordinals(table, s.SortKey)
-	for i, ordinal := range table.Key {
-		column := &table.Columns[ordinal]
-		if column.Type.IsFloat() {
-			fail(s.Key[i], fault.Invalid, "the key column %s cannot be a %s", column.Name, column.Type)
-		}
-		if table.Keyed() && s.Columns[ordinal].Nullable {
-			fail(s.Key[i], fault.Invalid, "the primary key column %s cannot allow NULL", column.Name)
-		}
-		column.NotNull = column.NotNull || table.Keyed()
-	}
-	return table
+func (b *binder) warnInert(what string) {
+	b.Session.Warn(fault.New(fault.Unsupported, "%s has no effect", what))
 }
 
-func (b *binder) checkColumn(definition syntax.ColumnDefinition, table *catalog.Table) {
-	name := strings.ToLower(definition.Name)
-	checkName(definition, name, maxName)
-	switch {
-	case strings.HasPrefix(name, "__op"), strings.HasPrefix(name, "__row"):
-		fail(definition, fault.Invalid, "column names that start with __op or __row are reserved")
-	case table.Ordinal(name) >= 0:
-		fail(definition, fault.DuplicateColumn, "Duplicate column name '%s'", definition.Name)
-	case definition.Default != nil || definition.DefaultNow:
-		b.assignment(definition, nil, &definition.Column, nil)
-	}
-}
-
-func properties(list []syntax.Property) map[string]string {
-	kept := map[string]string{}
+func (b *binder) setProperties(kept map[string]string, list []syntax.Property, onTable bool) {
 	for _, property := range list {
 		key := strings.ToLower(property.Key)
-		if !slices.Contains(hints, key) {
-			fail(property, fault.Unsupported, "the property %q is not supported", property.Key)
+		if slices.Contains(hints, key) {
+			b.warnInert("the property " + key)
+		} else if !onTable || !slices.Contains(rules, key) && !slices.Contains(rules, key+"="+property.Value) {
+			fail(property, fault.Unsupported, "the property %q = %.40q is not supported", property.Key, property.Value)
 		}
-		kept[key] = property.Value
+		if kept[key] = property.Value; property.Value == "" {
+			delete(kept, key)
+		}
 	}
-	return kept
 }
 
 func (b *binder) createView(s *syntax.CreateView) *catalog.Change {
 	name := b.qualified(s.Name)
 	checkName(s, name.Name, maxName)
-	properties(s.Properties)
+	b.setProperties(map[string]string{}, s.Properties, false)
 	view := catalog.View{
 		Database: name.Database, Name: name.Name, Query: s.Text, QueryDatabase: b.Database, ColumnNames: s.Columns, Comment: s.Comment,
+		Mode: uint8(s.Mode),
 	}
 	stored := binder{Environment: Environment{Catalog: b.Catalog, Database: b.Database}}
 	if !s.Materialized {
@@ -136,12 +172,17 @@ func (b *binder) createView(s *syntax.CreateView) *catalog.Change {
 	}
 	switch {
 	case s.OrReplace:
+		// The new query must not reach the view itself.
+		if next, err := b.Catalog.Apply(&catalog.Change{ReplaceView: &view}, 0); err == nil {
+			stored.Catalog = next
+			stored.query(s.Query, nil)
+		}
 		return &catalog.Change{ReplaceView: &view}
 	case !s.Materialized:
 		return &catalog.Change{CreateView: &view}
 	}
 	cube := &catalog.Cube{View: view}
-	if !plan.Any(query.Root, func(scan *plan.Scan) bool { cube.Table = scan.Table.ID; return true }) {
+	if !plan.Any(query.Root, func(scan *plan.Scan) bool { cube.Table = scan.Table.FullName(); return true }) {
 		fail(s.Query, fault.Invalid, "a materialized view must read a table")
 	}
 	return &catalog.Change{CreateCube: cube}

@@ -2,8 +2,10 @@ package bind
 
 import (
 	"math"
+	"slices"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -32,7 +34,7 @@ func (b *binder) constant(e syntax.Expr) (types.Constant, bool) {
 
 func (b *binder) needSession(at syntax.Node, what string) {
 	if b.Session == nil {
-		fail(at, fault.Unsupported, "%s is not supported in a materialized view", what)
+		fail(at, fault.Unsupported, "%s is not supported in a materialized view or a table's definition", what)
 	}
 }
 
@@ -46,9 +48,11 @@ func (b *binder) expr(e syntax.Expr, s *scope) plan.Expr {
 		return b.cast(e, s)
 	case *syntax.Subquery:
 		return b.subquery(e, s)
+	case *syntax.Lambda:
+		fail(e, fault.Invalid, "a lambda is not allowed here")
 	case *syntax.Variable:
 		b.needSession(e, "a variable")
-		value, err := b.Session.Variable(e.Name)
+		value, err := b.Session.Variable(e.Name, e.Global)
 		check(e, err)
 		return literal(value)
 	}
@@ -70,7 +74,10 @@ func (b *binder) condition(e syntax.Expr, s *scope) plan.Expr {
 
 func (b *binder) cast(e *syntax.Cast, s *scope) plan.Expr {
 	operand := b.expr(e.Value, s)
-	converted := function.Cast(operand, e.Type)
+	if !types.Convertible(operand.Type(), e.Type) {
+		fail(e, fault.Invalid, "%s cannot be converted to %s", operand.Type(), e.Type)
+	}
+	converted := function.Explicit(operand, e.Type)
 	if e.Strict && !converted.(*plan.Literal).Value.Valid {
 		fail(e, fault.BadValue, "%.60q is not a valid %s", operand.(*plan.Literal).Value.Str, e.Type)
 	}
@@ -118,6 +125,14 @@ func (b *binder) call(e *syntax.Call, s *scope) plan.Expr {
 		fail(e, fault.UnknownFunction, "the aggregate function %s is not supported", e.Name)
 	case isClock:
 		return b.clockCall(e)
+	case e.Name == syntax.RowValue:
+		fail(e, fault.Unsupported, "a row value is not supported here; only =, <> and IN with a list take one")
+	case e.Name == "values" && b.given != nil && len(e.Args) == 1:
+		return b.expr(e.Args[0], b.given)
+	case e.Name == "sleep" && len(e.Args) == 1:
+		return b.sleep(e, s)
+	case slices.ContainsFunc(e.Args, isLambda):
+		return b.withLambda(e, s)
 	}
 	if b.Session != nil && len(e.Args) == 0 {
 		if value, ok := b.Session.Function(e.Name); ok {
@@ -135,6 +150,32 @@ func (b *binder) call(e *syntax.Call, s *scope) plan.Expr {
 	return resolve(e, e.Name, args...)
 }
 
+func (b *binder) sleep(e *syntax.Call, s *scope) plan.Expr {
+	b.needSession(e, "sleep()")
+	return function.InGo("sleep", true, types.Of(types.Boolean), func(v types.Row) (types.Value, error) {
+		return types.NewBool(true), b.Session.Sleep(time.Duration(min(v[0].Float(), math.MaxInt32) * float64(time.Second)))
+	}, function.Cast(b.expr(e.Args[0], s), types.Of(types.Double)))
+}
+
+func isLambda(e syntax.Expr) bool {
+	_, ok := e.(*syntax.Lambda)
+	return ok
+}
+
+func (b *binder) withLambda(e *syntax.Call, s *scope) plan.Expr {
+	at := slices.IndexFunc(e.Args, isLambda)
+	lambda := e.Args[at].(*syntax.Lambda)
+	result, err := function.WithLambda(e.Name, b.exprs(slices.Concat(e.Args[:at], e.Args[at+1:]), s), func(values []plan.Expr) plan.Expr {
+		if len(values) != len(lambda.Parameters) {
+			fail(lambda, fault.Invalid, "the lambda has %d parameters, but gets %d", len(lambda.Parameters), len(values))
+		}
+		inside := &scope{outer: s, fields: fieldsOver(catalog.Name{}, lambda.Parameters, values), lambda: true}
+		return b.expr(lambda.Body, inside)
+	})
+	check(e, err)
+	return result
+}
+
 func resolve(at syntax.Node, name string, args ...plan.Expr) plan.Expr {
 	call, err := function.Call(name, args...)
 	check(at, err)
@@ -142,6 +183,9 @@ func resolve(at syntax.Node, name string, args ...plan.Expr) plan.Expr {
 }
 
 func (b *binder) subquery(e *syntax.Subquery, s *scope) plan.Expr {
+	if s != nil && s.lambda {
+		fail(e, fault.Unsupported, "a subquery in a lambda is not supported")
+	}
 	root := b.query(e.Query, s).Root
 	if e.Exists {
 		return &plan.Subquery{Kind: plan.Exists, Query: root}

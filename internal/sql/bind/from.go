@@ -22,8 +22,8 @@ func (b *binder) from(relation syntax.Relation, outer *scope) (plan.Node, []fiel
 		return b.derived(r, r.Alias, outer)
 	case *syntax.Files:
 		return b.files(r)
-	case *syntax.Series:
-		return b.series(r)
+	case *syntax.TableFunction:
+		return b.tableFunction(r, outer)
 	case *syntax.Join:
 		return b.join(r, outer)
 	}
@@ -43,9 +43,13 @@ func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
 		}
 	}
 	name := b.qualified(r.Name)
+	if catalog.IsSystem(name.Database) {
+		query := b.system(r, strings.ToLower(name.Name))
+		return query.Root, fieldsOf(query, catalog.Name{Name: cmp.Or(r.Alias, name.Name)})
+	}
 	view := b.Catalog.View(name.Database, name.Name)
-	if view == nil {
-		return scanOf(b.table(r.Name), r.Alias)
+	if view == nil || r.Partitions.Given() {
+		return b.storedRows(r)
 	}
 	// A materialized view stands for its query, which the cube then answers.
 	b.needSession(r, "another view")
@@ -72,21 +76,77 @@ func (b *binder) share(node plan.Node, in *scope) plan.Node {
 	return &plan.Shared{Input: node, Table: b.common[in.table]}
 }
 
-func (b *binder) series(r *syntax.Series) (plan.Node, []field) {
-	args, common := function.Unify(b.exprs(r.Args, &scope{}))
+// storedRows returns a table's rows, or those of some partitions.
+func (b *binder) storedRows(r *syntax.TableName) (plan.Node, []field) {
+	table := b.target(r)
+	scan, fields := scanOf(table, r.Alias)
+	if !r.Partitions.Given() || r.Partitions.Temporary {
+		return scan, fields
+	}
+	return &plan.Filter{Input: scan, Predicate: b.inPartitions(partitioned(r, table, fields), r.Partitions)}, fields
+}
+
+// lateral joins each row of a relation with those of a table function.
+func (b *binder) lateral(input plan.Node, left []field, r *syntax.TableFunction, outer *scope) (*plan.Unnest, []field) {
+	walk, err := function.Table(r.Name, b.exprs(r.Args, &scope{outer: outer, fields: left}))
+	check(r, err)
+	names := walk.Names
+	if len(names) == 0 || names[0] == "" {
+		names = slices.Repeat([]string{r.Name}, len(walk.Values))
+	}
+	names = renamed(r, &plan.Query{Names: names}, r.Columns).Names
+	return &plan.Unnest{Input: input, Array: walk.Array, Element: walk.Element}, fieldsOver(catalog.Name{Name: cmp.Or(r.Alias, r.Name)}, names, walk.Values)
+}
+
+// isLateral reports whether a table function may need the relations before it.
+func isLateral(r *syntax.TableFunction) bool {
+	return r.Name != "generate_series" || slices.ContainsFunc(r.Args, func(e syntax.Expr) bool {
+		_, constant := e.(*syntax.Literal)
+		return !constant
+	})
+}
+
+func (b *binder) lateralJoin(r *syntax.Join, call *syntax.TableFunction, outer *scope) (plan.Node, []field) {
+	input, left := b.from(r.Left, outer)
+	node, right := b.lateral(input, left, call, outer)
+	fields := slices.Concat(left, right)
+	if node.Outer = r.Kind == "LEFT"; r.On == nil {
+		return node, fields
+	}
+	on := b.condition(r.On, &scope{outer: outer, fields: fields})
+	if node.Outer {
+		node.Array = function.Keeping(node.Array, &plan.Lambda{Element: node.Element, Body: on})
+		return node, fields
+	}
+	return &plan.Filter{Input: node, Predicate: on}, fields
+}
+
+// tableFunction binds one that stands alone. A series of constants need not fit in an array.
+func (b *binder) tableFunction(r *syntax.TableFunction, outer *scope) (plan.Node, []field) {
+	if series := b.series(r, outer); series != nil {
+		return series, fieldsOf(renamed(r, &plan.Query{Root: series, Names: []string{r.Name}}, r.Columns), catalog.Name{Name: cmp.Or(r.Alias, r.Name)})
+	}
+	return b.lateral(plan.Dual(), nil, r, outer)
+}
+
+// series returns nil unless a table function is generate_series of constant BIGINTs.
+func (b *binder) series(r *syntax.TableFunction, outer *scope) *plan.Series {
+	if r.Name != "generate_series" || len(r.Args) < 2 || len(r.Args) > 3 {
+		return nil
+	}
+	args, common := function.Unify(b.exprs(r.Args, &scope{outer: outer}))
 	bounds := []int64{0, 0, 1}
 	for i, arg := range args {
 		value, ok := arg.(*plan.Literal)
-		if !ok || !common.IsInteger() || !value.Value.Valid || !value.Value.Num.IsInt64() || len(args) < 2 || len(args) > 3 {
-			fail(r, fault.Invalid, "generate_series takes a first and a last number, and perhaps a step, all constant BIGINTs")
+		if !ok || !common.IsInteger() || !value.Value.Valid || !value.Value.Num.IsInt64() {
+			return nil
 		}
 		bounds[i] = value.Value.Int()
 	}
 	if bounds[2] == 0 {
 		fail(r, fault.Invalid, "the step of generate_series cannot be 0")
 	}
-	node := &plan.Series{First: bounds[0], Last: bounds[1], Step: bounds[2], Output: &plan.Column{Name: "generate_series", Of: common}}
-	return node, fieldsOf(renamed(r, &plan.Query{Root: node, Names: []string{node.Output.Name}}, r.Columns), catalog.Name{Name: r.Alias})
+	return &plan.Series{First: bounds[0], Last: bounds[1], Step: bounds[2], Output: &plan.Column{Name: r.Name, Of: common}}
 }
 
 func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
@@ -118,6 +178,9 @@ func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
 			node.Output, node.Names = append(node.Output, column), append(node.Names, column.Name)
 		}
 		if zone := b.Session.Zone(); zone != time.UTC && slices.Contains(node.Instants, column) {
+			if column.Of.IsNested() {
+				fail(r, fault.Unsupported, "the times inside the Parquet column %s can be read only in the time zone UTC", column.Name)
+			}
 			return resolve(r, "convert_tz", column, function.String("UTC"), function.String(zone.String()))
 		}
 		return column
@@ -129,10 +192,15 @@ func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
 	return node, fields
 }
 
-var joinKinds = map[string]plan.JoinKind{"INNER": plan.InnerJoin, "LEFT": plan.LeftJoin, "RIGHT": plan.RightJoin, "FULL": plan.FullJoin,
-	"LEFT SEMI": plan.SemiJoin, "RIGHT SEMI": plan.SemiJoin, "LEFT ANTI": plan.AntiJoin, "RIGHT ANTI": plan.AntiJoin}
+var joinKinds = map[string]plan.JoinKind{
+	"INNER": plan.InnerJoin, "LEFT": plan.LeftJoin, "RIGHT": plan.RightJoin, "FULL": plan.FullJoin,
+	"LEFT SEMI": plan.SemiJoin, "RIGHT SEMI": plan.SemiJoin, "LEFT ANTI": plan.AntiJoin, "RIGHT ANTI": plan.AntiJoin,
+}
 
 func (b *binder) join(r *syntax.Join, outer *scope) (plan.Node, []field) {
+	if call, ok := r.Right.(*syntax.TableFunction); ok && (r.Kind == "INNER" || r.Kind == "LEFT") && r.Using == nil && isLateral(call) {
+		return b.lateralJoin(r, call, outer)
+	}
 	node := &plan.Join{Kind: joinKinds[r.Kind]}
 	var left, right []field
 	node.Left, left = b.from(r.Left, outer)
@@ -168,6 +236,11 @@ func (b *binder) join(r *syntax.Join, outer *scope) (plan.Node, []field) {
 		node.On = b.condition(r.On, &scope{outer: outer, fields: fields})
 	} else if conditions != nil {
 		node.On = function.And(conditions...)
+	}
+	for i := range fields {
+		if isLeft := i < len(shared)+len(left); node.Kind == plan.FullJoin || node.Kind == plan.LeftJoin && !isLeft || node.Kind == plan.RightJoin && isLeft {
+			fields[i].stored = nil
+		}
 	}
 	if node.Kind >= plan.SemiJoin {
 		fields = fields[:len(shared)+len(left)]

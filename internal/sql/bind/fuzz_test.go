@@ -20,20 +20,29 @@ import (
 // outside stands for everything beyond the front end.
 type outside struct{}
 
-func (outside) Variable(string) (types.Constant, error) { return types.Constant{}, nil }
-func (outside) Function(string) (types.Constant, bool)  { return types.Constant{}, false }
-func (outside) Zone() *time.Location                    { return time.UTC }
-func (outside) Files(string) (*plan.Files, error)       { return &plan.Files{}, nil }
-func (outside) Leaf(plan.Node) (string, error)          { return "leaf", nil }
+func (outside) Variable(string, bool) (types.Constant, error)           { return types.TextConstant("UTC"), nil }
+func (outside) Function(string) (types.Constant, bool)                  { return types.Constant{}, false }
+func (outside) Zone() *time.Location                                    { return time.UTC }
+func (outside) Files(string) (*plan.Files, error)                       { return &plan.Files{}, nil }
+func (outside) System(string, catalog.Name) (*plan.Query, error)        { return nil, nil }
+func (outside) Number(*catalog.Table, types.Value) (types.Value, error) { return types.NewInt(1), nil }
+func (outside) NextNumber(*catalog.Table) int64                         { return 1 }
+func (outside) Sleep(time.Duration) error                               { return nil }
+func (outside) Warn(error)                                              {}
+func (outside) Leaf(plan.Node) (string, error)                          { return "leaf", nil }
+func (outside) Literal(types.Type, types.Value) string                  { return "literal" }
 
-func (outside) Call(func(types.Row) (types.Value, error), []types.Type, types.Type, []string) string {
-	return "call"
+func (outside) Call(func(types.Row) (types.Value, error), []types.Type, *plan.Call, []string) (string, error) {
+	return "call", nil
 }
 
 func bound(text string, in *catalog.Catalog) (plan.Statement, error) {
-	parsed, err := syntax.Parse(text)
+	parsed, err := syntax.Parse(text, 0)
 	if err != nil {
 		return nil, err
+	}
+	if _, controls := parsed.Statement.(*syntax.Transaction); controls {
+		return nil, nil
 	}
 	return bind.Statement(parsed.Statement, bind.Environment{Catalog: in, Database: "test", Session: outside{}})
 }
@@ -53,8 +62,8 @@ func FuzzFrontEnd(f *testing.F) {
 		for i, match := range regexp.MustCompile(`(?m)^\w*> (.*(?:\n  .*)*)`).FindAllStringSubmatch(string(content), -1) {
 			f.Add(match[1])
 			statement, _ := bound(match[1], in)
-			if define, ok := statement.(*plan.Define); ok && (define.Change.CreateTable != nil || define.Change.CreateCube != nil) {
-				if next, err := in.Apply(define.Change, catalog.ID(i+2)); err == nil {
+			if define, ok := statement.(*plan.Define); ok && len(define.Change.Steps) == 1 && define.Change.Steps[0].KeepUntil == 0 {
+				if next, err := in.Apply(&define.Change, catalog.ID(i+2)); err == nil {
 					in = next
 				}
 			}
@@ -74,7 +83,7 @@ func FuzzFrontEnd(f *testing.F) {
 			_, err = emit.Query(query.Root, outside{})
 		}
 		if fault.Is(err, fault.Internal) {
-			t.Fatal(err)
+			t.Fatalf("%s: %v", text, err)
 		}
 	})
 }

@@ -31,7 +31,7 @@ func (g *grouping) addGroup(at syntax.Node, e plan.Expr) int {
 		fail(at, fault.NotGrouped, "GROUP BY cannot hold an aggregate")
 	}
 	if g.groupOf(e) < 0 {
-		g.groups, g.keys = append(g.groups, e), append(g.keys, plan.NewColumn(e))
+		g.groups, g.keys = append(g.groups, function.Groupable(e)), append(g.keys, plan.NewColumn(e))
 	}
 	return g.groupOf(e)
 }
@@ -112,10 +112,14 @@ func (b *binder) use(e *syntax.Call, s *scope) function.Use {
 }
 
 func sortKey(order syntax.Order, e plan.Expr) plan.SortKey {
-	return plan.SortKey{Expr: e, Descending: order.Descending, NullsFirst: order.NullsFirst}
+	return plan.SortKey{Expr: function.Orderable(e), Descending: order.Descending, NullsFirst: order.NullsFirst}
 }
 
 func (b *binder) aggregate(e *syntax.Call, s *scope) plan.Expr {
+	// An aggregate inside a lambda is of the query around it.
+	for s.lambda {
+		s = s.outer
+	}
 	g := s.grouping
 	if g == nil {
 		fail(e, fault.NotGrouped, "the aggregate %s is not allowed here", e.Name)
@@ -123,7 +127,7 @@ func (b *binder) aggregate(e *syntax.Call, s *scope) plan.Expr {
 	use := b.use(e, &scope{outer: s.outer, fields: s.fields})
 	for _, arg := range use.Args {
 		isColumn := func(part plan.Expr) bool { _, ok := part.(*plan.Column); return ok }
-		if plan.Contains(arg, isColumn) && !plan.Contains(arg, func(part plan.Expr) bool { return isAmong(part, g.input.Columns()) }) {
+		if s.outer != nil && plan.Contains(arg, isColumn) && !plan.Contains(arg, func(part plan.Expr) bool { return isAmong(part, g.input.Columns()) }) {
 			fail(e, fault.Unsupported, "an aggregate over only an outer query's columns is not supported")
 		}
 	}

@@ -20,26 +20,41 @@ func (b *binder) query(q *syntax.Query, outer *scope) *plan.Query {
 	if b.depth++; b.depth > syntax.MaxDepth || b.relations > maxQueries {
 		fail(q, fault.Limit, "the statement expands to more than %d queries or %d levels", maxQueries, syntax.MaxDepth)
 	}
-	for i, table := range q.With {
-		if slices.ContainsFunc(q.With[:i], func(other *syntax.Derived) bool { return other.Alias == table.Alias }) {
-			fail(table, fault.Invalid, "Not unique table/alias: '%s'", table.Alias)
-		}
-		outer = &scope{outer: outer, table: table}
-	}
-	var result *plan.Query
+	outer = within(q.With, outer)
+	defer func() { b.depth-- }()
 	if block, ok := q.Body.(*syntax.Select); ok {
-		result = b.selectBlock(block, q.OrderBy, outer)
-	} else if result = b.body(q.Body, outer); len(q.OrderBy) > 0 {
+		return b.limited(b.selectBlock(block, q.OrderBy, outer), q)
+	}
+	return b.arranged(b.body(q.Body, outer), q, outer)
+}
+
+// arranged applies a query's ORDER BY and LIMIT to a result.
+func (b *binder) arranged(result *plan.Query, q *syntax.Query, outer *scope) *plan.Query {
+	if len(q.OrderBy) > 0 {
 		list := &selectList{}
 		s := &scope{outer: outer, fields: fieldsOf(result, catalog.Name{})}
 		list.addStar(syntax.Item{}, s.fields)
 		result = list.finish(result.Root, false, q.OrderBy, b.sortItems(q.OrderBy, list, s, false))
 	}
+	return b.limited(result, q)
+}
+
+func (b *binder) limited(result *plan.Query, q *syntax.Query) *plan.Query {
 	if q.Limit != nil {
 		result.Root = &plan.Limit{Input: result.Root, Offset: b.count(q.Skip), Count: b.count(q.Limit)}
 	}
-	b.depth--
 	return result
+}
+
+// within returns the scope that common table expressions add to another.
+func within(with []*syntax.Derived, outer *scope) *scope {
+	for i, table := range with {
+		if slices.ContainsFunc(with[:i], func(other *syntax.Derived) bool { return other.Alias == table.Alias }) {
+			fail(table, fault.Invalid, "Not unique table/alias: '%s'", table.Alias)
+		}
+		outer = &scope{outer: outer, table: table}
+	}
+	return outer
 }
 
 // maxCount is more rows than any relation has.
@@ -98,7 +113,7 @@ func (b *binder) setOperation(operation *syntax.SetOperation, outer *scope) *pla
 func (b *binder) values(values *syntax.Values, outer *scope) *plan.Query {
 	node := &plan.Values{}
 	for i, row := range values.Rows {
-		checkWidth(values, i, len(values.Rows[0]))
+		checkWidth(values, i, max(len(values.Rows[0]), 1))
 		if slices.Contains(row, nil) {
 			fail(values, fault.Invalid, "DEFAULT is allowed only in INSERT ... VALUES")
 		}
@@ -115,7 +130,7 @@ func (b *binder) values(values *syntax.Values, outer *scope) *plan.Query {
 func checkWidth(values *syntax.Values, index, width int) {
 	if row := values.Rows[index]; len(row) != width {
 		at := syntax.Node(values)
-		if row[0] != nil {
+		if len(row) > 0 && row[0] != nil {
 			at = row[0]
 		}
 		fail(at, fault.ColumnCount, "row %d has %d values, but %d are needed", index+1, len(row), width)
@@ -130,9 +145,7 @@ func unifyColumns(rows [][]plan.Expr, names []string) []*plan.Column {
 		for _, row := range rows {
 			columns[i].Of = function.Common(columns[i].Of, row[i].Type())
 		}
-		if columns[i].Of.IsString() {
-			columns[i].Of = types.Of(types.Varchar)
-		}
+		columns[i].Of = columns[i].Of.Bare()
 		for _, row := range rows {
 			row[i] = function.Coerce(row[i], columns[i].Of)
 		}

@@ -6,8 +6,10 @@ import (
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
+	"github.com/freshetdb/freshet/internal/types"
 )
 
 // field is a column that a name can reach.
@@ -19,6 +21,8 @@ type field struct {
 	index int
 	// merged fields were joined by USING. Only a qualified name reaches them.
 	merged bool
+	// stored is the table whose column this is, unless an outer join may make it NULL.
+	stored *catalog.Table
 }
 
 func (f *field) expr() plan.Expr { return f.value(f.index) }
@@ -28,10 +32,12 @@ func (f *field) within(qualifier []string) bool {
 	case 0:
 		return !f.merged
 	case 1:
-		return qualifier[0] == f.table.Name
+		// Case matters in a table's name, but not in an alias.
+		return qualifier[0] == f.table.Name || f.table.Database == "" && strings.EqualFold(qualifier[0], f.table.Name)
+	case 3:
+		return qualifier[0] == catalog.BuiltIn && f.within(qualifier[1:])
 	}
-	qualifier = withoutCatalog(syntax.Name{Parts: qualifier}, 2)
-	return qualifier[0] == f.table.Database && qualifier[1] == f.table.Name
+	return len(qualifier) == 2 && qualifier[0] == f.table.Database && qualifier[1] == f.table.Name
 }
 
 // scope is what names mean in one part of a query.
@@ -46,6 +52,8 @@ type scope struct {
 	windows *windowing
 	// alias resolves a bare name to an item of the select list, or to nil.
 	alias func(name *syntax.Name) plan.Expr
+	// lambda is set if the fields are the parameters of one.
+	lambda bool
 }
 
 // find returns the one field that a name means; nil if there is none.
@@ -63,30 +71,67 @@ func find(fields []field, name *syntax.Name) *field {
 	return found
 }
 
-func (s *scope) resolve(name *syntax.Name) plan.Expr {
+// lookUp returns what a name means; nil if nothing.
+func (s *scope) lookUp(name *syntax.Name) plan.Expr {
 	if s.alias != nil && len(name.Parts) == 1 {
 		if item := s.alias(name); item != nil {
 			return item
 		}
+	}
+	if s.lambda && find(s.fields, name) == nil {
+		return s.outer.lookUp(name)
 	}
 	for ; s != nil; s = s.outer {
 		if found := find(s.fields, name); found != nil {
 			return found.expr()
 		}
 	}
+	return nil
+}
+
+// resolve takes as many of a name's parts as it can for a column, and the rest as the fields of a struct.
+func (s *scope) resolve(name *syntax.Name) plan.Expr {
+	if e := s.lookUp(name); e != nil {
+		return e
+	}
+	for length := min(len(name.Parts)-1, 4); length > 0; length-- {
+		if e := s.lookUp(&syntax.Name{At: name.At, Parts: name.Parts[:length]}); e != nil && e.Type().Kind == types.Struct {
+			for _, part := range name.Parts[length:] {
+				e = resolve(name, ".", e, function.String(part))
+			}
+			return e
+		}
+	}
 	fail(name, fault.UnknownColumn, "Unknown column '%s'", strings.Join(name.Parts, "."))
 	return nil
 }
 
-// fieldsOf returns the fields of a query's result.
-func fieldsOf(query *plan.Query, table catalog.Name) []field {
-	columns := query.Root.Columns()
-	value := func(i int) plan.Expr { return columns[i] }
-	fields := make([]field, len(columns))
+// fieldsOver returns fields that stand for expressions.
+func fieldsOver(table catalog.Name, names []string, exprs []plan.Expr) []field {
+	value := func(i int) plan.Expr { return exprs[i] }
+	fields := make([]field, len(exprs))
 	for i := range fields {
-		fields[i] = field{table: table, name: query.Names[i], value: value, index: i}
+		fields[i] = field{table: table, name: names[i], value: value, index: i}
 	}
 	return fields
+}
+
+// fieldsOf returns the fields of a query's result.
+func fieldsOf(query *plan.Query, table catalog.Name) []field {
+	return fieldsOver(table, query.Names, plan.Exprs(query.Root.Columns()))
+}
+
+// rowFields returns the fields of a table's row that has the given values.
+func rowFields(table *catalog.Table, row []plan.Expr) []field {
+	return fieldsOver(table.FullName(), table.Names(allOrdinals(table)), row)
+}
+
+func allOrdinals(table *catalog.Table) []int {
+	all := make([]int, len(table.Columns))
+	for i := range all {
+		all[i] = i
+	}
+	return all
 }
 
 // scanOf returns a scan of a table and its fields.
@@ -106,7 +151,7 @@ func scanOf(table *catalog.Table, alias string) (*plan.Scan, []field) {
 	}
 	fields := make([]field, len(table.Columns))
 	for i := range fields {
-		fields[i] = field{table: name, name: table.Columns[i].Name, value: value, index: i}
+		fields[i] = field{table: name, name: table.Columns[i].Name, value: value, index: i, stored: table}
 	}
 	return scan, fields
 }

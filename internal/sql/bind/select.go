@@ -1,10 +1,12 @@
 package bind
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
 )
@@ -14,10 +16,20 @@ type selectList struct {
 	exprs     []plan.Expr
 	positions []syntax.Node
 	names     []string
+	origins   []plan.Origin
 }
 
 func (l *selectList) add(at syntax.Node, e plan.Expr) {
 	l.exprs, l.positions = append(l.exprs, e), append(l.positions, at)
+}
+
+// name names the last item, which may be just a field.
+func (l *selectList) name(name string, shown *field) {
+	var origin plan.Origin
+	if shown != nil {
+		origin = plan.Origin{Table: shown.stored, Alias: shown.table.Name, Ordinal: shown.index}
+	}
+	l.names, l.origins = append(l.names, name), append(l.origins, origin)
 }
 
 // named returns the item that has a name; nil if none does.
@@ -54,14 +66,14 @@ func (b *binder) selectList(items []syntax.Item, s *scope) *selectList {
 			l.addStar(item, s.fields)
 			continue
 		}
-		name := item.Alias
-		if column, ok := item.Expr.(*syntax.Name); ok && name == "" {
-			name = column.Parts[len(column.Parts)-1]
-		} else if name == "" {
-			name = item.Text
-		}
 		l.add(item.At, b.expr(item.Expr, s))
-		l.names = append(l.names, name)
+		if column, ok := item.Expr.(*syntax.Name); ok {
+			l.name(cmp.Or(item.Alias, column.Parts[len(column.Parts)-1]), find(s.fields, column))
+		} else if item.Alias == "" {
+			l.name(item.Heading(), nil)
+		} else {
+			l.name(item.Alias, nil)
+		}
 	}
 	return l
 }
@@ -71,7 +83,7 @@ func (l *selectList) addStar(item syntax.Item, fields []field) {
 	for i := range fields {
 		if fields[i].within(item.Table) {
 			l.add(item.At, fields[i].expr())
-			l.names = append(l.names, fields[i].name)
+			l.name(fields[i].name, &fields[i])
 		}
 	}
 	if len(l.names) == before {
@@ -114,6 +126,7 @@ func (b *binder) selectBlock(block *syntax.Select, orderBy []syntax.Order, outer
 	sortItems := b.sortItems(orderBy, list, s, block.Distinct)
 
 	if g.active() {
+		clear(list.origins)
 		input = g.node(block)
 	}
 	if having != nil {
@@ -153,6 +166,9 @@ func (l *selectList) finish(input plan.Node, distinct bool, orderBy []syntax.Ord
 	root := plan.Node(project)
 	if distinct {
 		groups := plan.Exprs(project.Output)
+		for _, group := range groups {
+			function.Groupable(group)
+		}
 		root = &plan.Aggregate{Input: root, Groups: groups, Output: plan.NewProject(root, groups...).Output}
 	}
 	if len(orderBy) > 0 {
@@ -165,5 +181,5 @@ func (l *selectList) finish(input plan.Node, distinct bool, orderBy []syntax.Ord
 	if len(l.exprs) > len(l.names) {
 		root = plan.Pick(root, root.Columns()[:len(l.names)])
 	}
-	return &plan.Query{Root: root, Names: l.names}
+	return &plan.Query{Root: root, Names: l.names, Origins: l.origins}
 }

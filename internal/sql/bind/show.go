@@ -2,10 +2,13 @@ package bind
 
 import (
 	"cmp"
-	"maps"
+	"fmt"
 	"slices"
-	"strconv"
+	"strings"
 
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
 	"github.com/freshetdb/freshet/internal/types"
@@ -20,66 +23,223 @@ func TextResult(names []string, rows []types.Row) *plan.Query {
 	return &plan.Query{Root: node, Names: names}
 }
 
-func textRow(values ...string) types.Row {
-	row := make(types.Row, len(values))
-	for i, value := range values {
-		row[i] = types.NewString(value)
-	}
-	return row
+// subject is what the FROM of a SHOW names.
+type subject uint8
+
+const (
+	aboutNothing subject = iota
+	aboutDatabase
+	aboutTable
+)
+
+// topic is something that SHOW lists.
+type topic struct {
+	subject subject
+	// query reads information_schema, which then has only what is about the subject.
+	// Without one there is a system table of the topic's name.
+	query string
 }
 
-func (b *binder) show(s *syntax.Show) plan.Statement {
-	headings, names := []string{"Database"}, slices.Collect(maps.Keys(b.Catalog.Databases))
-	row := func(name string) types.Row { return textRow(name) }
-	if s.Object != syntax.DatabaseObject {
-		in := cmp.Or(s.Database, b.Database)
-		database, err := b.Catalog.Database(in)
-		check(s, err)
-		names = slices.Collect(maps.Keys(database.Cubes))
-		if s.Object == syntax.TableObject {
-			names = slices.AppendSeq(names, maps.Keys(database.Views))
-			headings, names = []string{"Tables_in_" + in}, slices.AppendSeq(names, maps.Keys(database.Tables))
-		} else {
-			headings = []string{"name", "database_name", "text"}
-			row = func(name string) types.Row { return textRow(name, in, database.Cubes[name].Query) }
-		}
-	}
-	slices.Sort(names)
-	rows := make([]types.Row, len(names))
-	for i, name := range names {
-		rows[i] = row(name)
-	}
-	query := TextResult(headings, rows)
-	if s.Like != nil {
-		query.Root = &plan.Filter{Input: query.Root, Predicate: resolve(s, "like", query.Root.Columns()[0], b.expr(s.Like, nil))}
+const (
+	fieldAndType = "SELECT column_name AS Field, if(column_type = 'tinyint(1)', 'boolean', column_type) AS Type, "
+	fieldDetails = "is_nullable AS `Null`, if(column_key = '', 'false', 'true') AS `Key`, column_default AS `Default`, extra AS Extra"
+	variables    = "SELECT variable_name AS Variable_name, variable_value AS Value FROM "
+)
+
+var topics = map[string]topic{
+	"DATABASES":    {aboutNothing, "SELECT schema_name AS `Database` FROM schemata"},
+	"TABLES":       {aboutDatabase, "SELECT table_name FROM tables"},
+	"FULL TABLES":  {aboutDatabase, "SELECT table_name, table_type AS Table_type FROM tables"},
+	"COLUMNS":      {aboutTable, fieldAndType + fieldDetails + " FROM columns"},
+	"FULL COLUMNS": {aboutTable, fieldAndType + "collation_name AS Collation, " + fieldDetails + ", privileges AS Privileges, column_comment AS Comment FROM columns"},
+	"ALL COLUMNS": {aboutTable, "SELECT if(ordinal_position = 1, table_name, '') AS IndexName, if(ordinal_position = 1, (SELECT table_model FROM tables_config), '') AS IndexKeysType, " +
+		fieldAndType[len("SELECT "):] + fieldDetails + " FROM columns ORDER BY ordinal_position"},
+	"TABLE STATUS": {aboutDatabase, `SELECT table_name AS Name, engine AS Engine, version AS Version, row_format AS Row_format, table_rows AS Rows,
+		avg_row_length AS Avg_row_length, data_length AS Data_length, max_data_length AS Max_data_length, index_length AS Index_length,
+		data_free AS Data_free, auto_increment AS Auto_increment, create_time AS Create_time, update_time AS Update_time, check_time AS Check_time,
+		table_collation AS Collation, checksum AS Checksum, create_options AS Create_options, table_comment AS Comment FROM tables`},
+	"INDEX": {aboutTable, "SELECT table_name AS `Table`, " + `non_unique AS Non_unique, index_name AS Key_name, seq_in_index AS Seq_in_index,
+		column_name AS Column_name, collation AS Collation, cardinality AS Cardinality, sub_part AS Sub_part, packed AS Packed,
+		nullable AS "Null", index_type AS Index_type, comment AS Comment, index_comment AS Index_comment FROM statistics`},
+	"DATA":               {aboutDatabase, "SELECT table_name AS TableName, data_length AS Size, 1 AS ReplicaCount, table_rows AS RowCount FROM tables WHERE table_type = 'BASE TABLE'"},
+	"MATERIALIZED VIEWS": {aboutDatabase, "SELECT table_name AS name, table_schema AS database_name, materialized_view_definition AS text FROM materialized_views"},
+	"VARIABLES":          {aboutNothing, variables + "session_variables"},
+	"GLOBAL VARIABLES":   {aboutNothing, variables + "global_variables"},
+	"STATUS":             {aboutNothing, variables + "global_status"},
+	"GLOBAL STATUS":      {aboutNothing, variables + "global_status"},
+	"PROCESSLIST":        {aboutNothing, "SELECT id AS Id, user AS User, host AS Host, db AS Db, command AS Command, time AS Time, state AS State, info AS Info FROM processlist"},
+	"ENGINES":            {aboutNothing, "SELECT engine AS Engine, support AS Support, comment AS Comment, transactions AS Transactions, xa AS XA, savepoints AS Savepoints FROM engines"},
+	"CHARSET":            {aboutNothing, "SELECT character_set_name AS Charset, description AS Description, default_collate_name AS 'Default collation', maxlen AS Maxlen FROM character_sets"},
+	"COLLATION":          {aboutNothing, "SELECT collation_name AS Collation, character_set_name AS Charset, id AS Id, is_default AS 'Default', is_compiled AS Compiled, sortlen AS Sortlen FROM collations"},
+
+	"CREATE TABLE": {subject: aboutTable}, "CREATE VIEW": {subject: aboutTable}, "CREATE MATERIALIZED VIEW": {subject: aboutTable},
+	"CREATE DATABASE": {subject: aboutDatabase}, "ALTER TABLE COLUMN": {subject: aboutDatabase}, "TRIGGERS": {subject: aboutDatabase},
+	"EVENTS": {subject: aboutDatabase}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "GRANTS": {}, "PRIVILEGES": {}, "PLUGINS": {},
+	"FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
+}
+
+func (b *binder) system(at syntax.Node, name string) *plan.Query {
+	b.needSession(at, catalog.InformationSchema)
+	query, err := b.Session.System(name, b.about)
+	if check(at, err); query == nil {
+		fail(at, fault.UnknownTable, "Table '%s.%s' doesn't exist", catalog.InformationSchema, name)
 	}
 	return query
 }
 
-func (b *binder) describe(s *syntax.Describe) plan.Statement {
-	var rows []types.Row
-	add := func(name string, t types.Type, notNull, key bool, initial types.Value) {
-		row := textRow(name, t.String(), "YES", strconv.FormatBool(key), "", "")
-		if row[4] = initial; notNull {
-			row[2].Str = "NO"
+func (b *binder) show(s *syntax.Show) plan.Statement {
+	query := b.listing(s)
+	in := &scope{fields: fieldsOf(query, catalog.Name{})}
+	if s.Like != nil {
+		pattern := b.expr(s.Like, nil)
+		name := in.fields[0].expr()
+		if !strings.Contains(s.Topic, "TABLE") && s.Topic != "DATABASES" {
+			name, pattern = resolve(s, "lower", name), resolve(s, "lower", pattern)
 		}
-		rows = append(rows, row)
+		query.Root = &plan.Filter{Input: query.Root, Predicate: resolve(s, "like", name, pattern)}
 	}
-	name := b.qualified(s.Name)
-	if view := b.Catalog.View(name.Database, name.Name); view != nil {
-		query := b.view(s, view)
-		for i, column := range query.Root.Columns() {
-			add(query.Names[i], column.Of, false, false, types.Value{})
+	if s.Where != nil {
+		query.Root = &plan.Filter{Input: query.Root, Predicate: b.condition(s.Where, in)}
+	}
+	return b.arranged(query, &syntax.Query{OrderBy: s.OrderBy, Limit: s.Limit, Skip: s.Skip}, nil)
+}
+
+func (b *binder) listing(s *syntax.Show) *plan.Query {
+	switch s.Topic {
+	case "FILES":
+		return b.describeFiles(s.Files)
+	case "PARTITIONS", "TEMPORARY PARTITIONS":
+		return b.showPartitions(s, b.table(b.subjectTable(s)))
+	}
+	found, known := topics[s.Topic]
+	if !known {
+		fail(s, fault.Unsupported, "SHOW %s is not supported", s.Topic)
+	}
+	b.about = b.subjectOf(s, found.subject)
+	database := b.Database
+	defer func() { b.about, b.Database = catalog.Name{}, database }()
+	if found.query == "" {
+		return b.system(s, s.Topic)
+	}
+	parsed, err := syntax.Parse(found.query, 0)
+	check(s, err)
+	b.Database = catalog.InformationSchema
+	query := b.query(parsed.Statement.(*syntax.Query), nil)
+	if strings.HasSuffix(s.Topic, "TABLES") {
+		query.Names[0] = "Tables_in_" + b.about.Database
+	}
+	return query
+}
+
+func (b *binder) subjectTable(s *syntax.Show) syntax.Name {
+	if s.Subject == nil {
+		fail(s, fault.Syntax, "syntax error: SHOW %s needs FROM and a table", s.Topic)
+	}
+	if s.Database == nil {
+		return *s.Subject
+	}
+	return syntax.Name{At: s.Subject.At, Parts: []string{databaseName(*s.Database), s.Subject.Parts[len(s.Subject.Parts)-1]}}
+}
+
+// subjectOf returns the database or the table that a SHOW is about, which must exist.
+func (b *binder) subjectOf(s *syntax.Show, kind subject) (about catalog.Name) {
+	switch {
+	case kind == aboutNothing:
+		if s.Subject != nil {
+			withoutCatalog(*s.Subject, 0)
+		}
+		return about
+	case kind == aboutTable:
+		about = b.qualified(b.subjectTable(s))
+	case s.Subject != nil:
+		about.Database = databaseName(*s.Subject)
+	}
+	switch about.Database = cmp.Or(about.Database, b.Database); {
+	case catalog.IsSystem(about.Database):
+		if about = (catalog.Name{Database: catalog.InformationSchema, Name: strings.ToLower(about.Name)}); kind == aboutTable {
+			b.system(s, about.Name)
+		}
+	case kind == aboutDatabase:
+		_, err := b.Catalog.Database(about.Database)
+		check(s, err)
+	case b.Catalog.View(about.Database, about.Name) == nil:
+		b.table(b.subjectTable(s))
+	}
+	return about
+}
+
+func (b *binder) describeFiles(r *syntax.Files) *plan.Query {
+	var rows []types.Row
+	_, fields := b.files(r)
+	for _, f := range fields {
+		rows = append(rows, types.Row{types.NewString(f.name), types.NewString(Storable(f.expr().Type()).String()), types.NewString("YES")})
+	}
+	return TextResult([]string{"Field", "Type", "Null"}, rows)
+}
+
+// showPartitions counts the rows of each partition, which is also how it finds the automatic ones.
+func (b *binder) showPartitions(s *syntax.Show, table *catalog.Table) *plan.Query {
+	scan, fields := scanOf(table, "")
+	g := &grouping{input: scan}
+	count := g.addMeasure(plan.Measure{Primitive: plan.Count})
+	root, name, extent, key := plan.Node(nil), plan.Expr(function.String(table.Name)), plan.Expr(function.String("")), ""
+	extentHeading := "Range"
+	if table.Partitioning != nil {
+		p := partitioned(s, table, fields)
+		for _, e := range p.order() {
+			g.addGroup(s, e)
+		}
+		if key = strings.ReplaceAll(strings.Join(p.Expressions, ", "), "`", ""); p.Kind == catalog.ByList {
+			extentHeading = "List"
+		}
+		if p.Kind == "" {
+			root, name, extent = automaticPartitions(p, g)
+		} else {
+			listed := b.declaredPartitions(p, s.Topic != "PARTITIONS")
+			joined := &plan.Join{Kind: plan.LeftJoin, Left: listed, Right: g.node(s), On: function.Equal(listed.Output[0], g.keys[0])}
+			root, name, extent = &plan.Sort{Input: joined, Keys: []plan.SortKey{{Expr: listed.Output[0]}}}, listed.Output[1], listed.Output[2]
 		}
 	} else {
-		table := b.table(s.Name)
-		for i, column := range table.Columns {
-			initial := b.defaultOf(&column).Value
-			if column.DefaultNow {
-				initial = types.NewString("CURRENT_TIMESTAMP")
-			}
-			add(column.Name, column.Type, column.NotNull, slices.Contains(table.Key, i), initial)
+		root = g.node(s)
+	}
+	distribution := cmp.Or(table.Distribution, &catalog.Distribution{})
+	text, none := function.String, &plan.Literal{Of: types.Of(types.Varchar)}
+	exprs := []plan.Expr{
+		resolve(s, "&", resolve(s, "murmur_hash3_32", text(fmt.Sprint(table.ID)), name), function.Integer(1<<31-1)), name, function.Integer(int64(table.Version + 1)), none,
+		function.Integer(0), text("NORMAL"), text(key), extent, text(strings.Join(distribution.Columns, ", ")), function.Integer(int64(max(distribution.Buckets, 1))),
+		function.Integer(1), text("HOT"), none, none, none, text("false"), function.Coalesce(count, function.Integer(0)),
+	}
+	if s.Topic != "PARTITIONS" {
+		if exprs[len(exprs)-1] = none; table.Partitioning == nil || table.Partitioning.Kind == "" {
+			root = &plan.Limit{Input: root}
 		}
 	}
-	return TextResult([]string{"Field", "Type", "Null", "Key", "Default", "Extra"}, rows)
+	return &plan.Query{Root: plan.NewProject(root, exprs...), Names: strings.Fields(`PartitionId PartitionName VisibleVersion VisibleVersionTime VisibleVersionHash
+		State PartitionKey ` + extentHeading + ` DistributionKey Buckets ReplicationNum StorageMedium CooldownTime LastConsistencyCheckTime DataSize IsInMemory RowCount`)}
+}
+
+func automaticPartitions(p scheme, g *grouping) (root plan.Node, name, extent plan.Expr) {
+	keys, sorted := make([]plan.Expr, len(p.keys)), &plan.Sort{Input: g.node(p.at)}
+	for i, key := range p.keys {
+		keys[i] = g.keys[g.groupOf(key)]
+		sorted.Keys = append(sorted.Keys, plan.SortKey{Expr: keys[i], NullsFirst: true})
+	}
+	spelled := func(name string, spell func(types.Row) string) plan.Expr {
+		return function.InGo(name, false, types.Of(types.Varchar), func(values types.Row) (types.Value, error) { return types.NewString(spell(values)), nil }, keys...)
+	}
+	return sorted, spelled("partition name", p.nameOf), spelled("partition values", p.describe)
+}
+
+// declaredPartitions lists the place, the name and the values of each.
+func (b *binder) declaredPartitions(p scheme, temporary bool) *plan.Rows {
+	partitions := p.Partitions
+	if temporary {
+		partitions = b.temporaryPartitions(p.table)
+	}
+	listed := TextResult([]string{"name", "values"}, nil).Root.(*plan.Rows)
+	listed.Output = slices.Insert(listed.Output, 0, &plan.Column{Name: "place", Of: types.Of(types.Int)})
+	for i, partition := range partitions {
+		listed.Rows = append(listed.Rows, types.Row{types.NewInt(int64(i)), types.NewString(partition.Name), types.NewString(syntax.PartitionValues(partition))})
+	}
+	return listed
 }

@@ -21,7 +21,9 @@ type Sources interface {
 	// Leaf returns a table expression whose first columns are those of a node that has no inputs.
 	Leaf(node plan.Node) (string, error)
 	// Call returns an expression that calls back to Go.
-	Call(compute func(types.Row) (types.Value, error), parameters []types.Type, result types.Type, args []string) string
+	Call(compute func(types.Row) (types.Value, error), parameters []types.Type, call *plan.Call, args []string) (string, error)
+	// Literal spells a value.
+	Literal(t types.Type, v types.Value) string
 }
 
 // Query spells a plan as a SELECT that has the plan's columns.
@@ -124,6 +126,8 @@ func (e *emitter) block(node plan.Node) block {
 		b := e.input(n.Input, stageWhere)
 		b.stage, e.names[n.Number] = stageSelect, "row_number() OVER ()"
 		return b
+	case *plan.Unnest:
+		return e.unnest(n)
 	case *plan.Shared:
 		return e.shared(n)
 	case *plan.Series:
@@ -176,6 +180,16 @@ func (e *emitter) project(n *plan.Project) block {
 	return b
 }
 
+func (e *emitter) unnest(n *plan.Unnest) block {
+	b := e.input(n.Input, stageWhere)
+	array := e.expr(n.Array)
+	if n.Outer {
+		array = fmt.Sprintf("CASE WHEN len(%[1]s) > 0 THEN %[1]s ELSE [NULL] END", array)
+	}
+	e.names[n.Element] = "unnest(" + array + ")"
+	return e.table("("+e.selection(b, n.Columns())+")", n.Columns())
+}
+
 func (e *emitter) shared(n *plan.Shared) block {
 	if e.common[n.Table] == "" {
 		sql := e.query(n.Input)
@@ -185,8 +199,10 @@ func (e *emitter) shared(n *plan.Shared) block {
 	return e.table(e.common[n.Table], n.Columns())
 }
 
-var joinKeywords = [...]string{plan.InnerJoin: " JOIN ", plan.LeftJoin: " LEFT JOIN ", plan.RightJoin: " RIGHT JOIN ", plan.FullJoin: " FULL JOIN ",
-	plan.SemiJoin: " SEMI JOIN ", plan.AntiJoin: " ANTI JOIN "}
+var joinKeywords = [...]string{
+	plan.InnerJoin: " JOIN ", plan.LeftJoin: " LEFT JOIN ", plan.RightJoin: " RIGHT JOIN ", plan.FullJoin: " FULL JOIN ",
+	plan.SemiJoin: " SEMI JOIN ", plan.AntiJoin: " ANTI JOIN ",
+}
 
 func (e *emitter) join(n *plan.Join) block {
 	left, right := e.input(n.Left, stageFrom).from, e.input(n.Right, stageFrom).from

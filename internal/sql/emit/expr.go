@@ -1,9 +1,6 @@
 package emit
 
 import (
-	"encoding/hex"
-	"strings"
-
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -29,7 +26,12 @@ func (e *emitter) expr(expr plan.Expr) string {
 		}
 		return e.names[x]
 	case *plan.Literal:
-		return literal(x.Of, x.Value)
+		return e.sources.Literal(x.Of, x.Value)
+	case *plan.Lambda:
+		name, outside := e.fresh("e"), e.names[x.Element]
+		defer func() { e.names[x.Element] = outside }()
+		e.names[x.Element] = name
+		return "lambda " + name + ": " + e.expr(x.Body)
 	case *plan.Call:
 		return e.call(x)
 	}
@@ -48,26 +50,24 @@ func (e *emitter) call(call *plan.Call) string {
 	if !e.checkSize(args) {
 		return ""
 	}
+	// Constants stay in Go.
 	inGo := func() string {
-		fields, parameters := make([]plan.Evaluator, len(args)), make([]types.Type, len(args))
+		var parameters []types.Type
+		var passed []string
+		fields := make([]plan.Evaluator, len(args))
 		for i, arg := range call.Args {
-			fields[i], parameters[i] = function.Field(i), arg.Type()
+			if _, constant := arg.(*plan.Literal); constant {
+				fields[i] = function.Compile(arg, nil)
+			} else {
+				fields[i], parameters, passed = function.Field(len(passed)), append(parameters, arg.Type()), append(passed, args[i])
+			}
 		}
-		return e.sources.Call(call.Function.Native(call, fields), parameters, call.Of, args)
+		sql, err := e.sources.Call(call.Function.Native(call, fields), parameters, call, passed)
+		e.fail(err)
+		return sql
 	}
 	if call.Function.SQL == nil {
 		return inGo()
 	}
 	return call.Function.SQL(call, args, inGo)
-}
-
-func literal(t types.Type, v types.Value) string {
-	switch {
-	case !v.Valid:
-		return "NULL::" + t.Physical()
-	case t.IsString() && strings.ContainsFunc(v.Str, func(r rune) bool { return r < ' ' || r > '~' }):
-		// The executor's parser rewrites some characters, and stops at NUL.
-		return "decode(unhex('" + hex.EncodeToString([]byte(v.Str)) + "'))"
-	}
-	return "'" + strings.ReplaceAll(types.Text(t, v), "'", "''") + "'::" + t.Physical()
 }

@@ -79,6 +79,9 @@ func (e *emitter) measure(measure plan.Measure, spell func(plan.Expr) string) st
 }
 
 func (e *emitter) window(n *plan.Window) block {
+	if len(n.Measures) == 0 {
+		return e.block(n.Input)
+	}
 	b := e.input(n.Input, stageWhere)
 	for i, w := range n.Measures {
 		over := orderBy(w.Sort, e.expr) + " " + w.Frame

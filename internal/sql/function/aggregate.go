@@ -20,7 +20,7 @@ type Use struct {
 	Name     string
 	Distinct bool
 	Args     []plan.Expr
-	// Order and Separator belong to group_concat.
+	// Order belongs to group_concat and array_agg, and Separator to the first.
 	Order     []plan.SortKey
 	Separator plan.Expr
 }
@@ -35,7 +35,8 @@ func IsAggregate(name string) bool { return aggregates[name].compose != nil }
 func IsAnalytic(name string) bool { return analytics[name].compose != nil }
 
 // Aggregate resolves an aggregate. count(*) has no arguments.
-func Aggregate(use Use, measure Measurer) (plan.Expr, error) {
+func Aggregate(use Use, measure Measurer) (_ plan.Expr, err error) {
+	defer RecoverRefusal(&err)
 	found, err := lookUp(aggregates, use.Name, len(use.Args))
 	if err != nil {
 		return nil, err
@@ -70,8 +71,39 @@ func direct(primitive plan.Primitive) composer {
 	}
 }
 
+// ranking defines a primitive that picks a row by the order of its last argument.
+func ranking(primitive plan.Primitive) composer {
+	return func(use Use, measure Measurer) (plan.Expr, error) {
+		Orderable(use.Args[len(use.Args)-1])
+		return direct(primitive)(use, measure)
+	}
+}
+
+// list is the primitive that collects values, NULL too, in an array.
+const list plan.Primitive = "list"
+
+func composeArray(use Use, measure Measurer) (plan.Expr, error) {
+	item(use.Args[0].Type())
+	// The executor cannot order distinct values by anything but themselves.
+	all := measure(plan.Measure{Primitive: list, Distinct: use.Distinct && use.Order == nil, Arg: use.Args[0], Order: use.Order})
+	if use.Distinct && use.Order != nil {
+		return resolveArrayDistinct([]plan.Expr{all})
+	}
+	return all, nil
+}
+
+func composeDistinctArray(use Use, measure Measurer) (plan.Expr, error) {
+	use.Distinct = true
+	return composeArray(use, measure)
+}
+
 func composeCount(use Use, measure Measurer) (plan.Expr, error) {
-	if len(use.Args) < 2 {
+	switch {
+	case use.Distinct && len(use.Args) == 1 && use.Args[0].Type() == bitmap:
+		return composeBitmapCount(use, measure)
+	case use.Distinct && len(use.Args) == 1 && use.Args[0].Type() == hll:
+		return composeHLLCount(use, measure)
+	case len(use.Args) < 2:
 		return direct(plan.Count)(use, measure)
 	}
 	if !use.Distinct {
@@ -215,6 +247,8 @@ func MeasureType(measure plan.Measure) types.Type {
 		return t
 	}
 	switch t := measure.Arg.Type(); {
+	case measure.Primitive == list:
+		return types.ArrayOf(t.Bare())
 	case measure.Primitive != plan.Sum || t.IsFloat():
 		return t
 	case t.Kind == types.Decimal:

@@ -8,9 +8,6 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// narrowDigits is the most digits of a decimal that the executor holds in 64 bits.
-const narrowDigits = 18
-
 // ErrOverflow is the failure of arithmetic whose result does not fit its type.
 var ErrOverflow = fault.New(fault.OutOfRange, "a computed value is out of the range of its type")
 
@@ -40,7 +37,7 @@ func newOperator(symbol string, exact func(a, b types.Int128) (types.Int128, boo
 			}
 			// The executor keeps two narrow operands narrow, and fails where the result is not.
 			if left := call.Args[0].Type(); call.Of.Wide() && !left.Wide() && !call.Args[1].Type().Wide() {
-				args = []string{castSQL(args[0], types.DecimalOf(narrowDigits+1, int(left.Scale))), args[1]}
+				args = []string{castSQL(args[0], types.DecimalOf(types.NarrowDigits+1, int(left.Scale))), args[1]}
 			}
 			return retyped(infix(symbol))(call, args, inGo)
 		},
@@ -95,7 +92,7 @@ func plainArithmetic(f *plan.Function) bool {
 // is several times faster. The value is the same, or else an overflow error.
 func Narrow(e plan.Expr) plan.Expr {
 	call, ok := e.(*plan.Call)
-	if !ok || call.Of.Kind != types.Decimal || !call.Of.Wide() || call.Of.Scale > narrowDigits/2 || !plainArithmetic(call.Function) {
+	if !ok || call.Of.Kind != types.Decimal || !call.Of.Wide() || call.Of.Scale > types.NarrowDigits/2 || !plainArithmetic(call.Function) {
 		return e
 	}
 	var args []plan.Expr
@@ -104,11 +101,11 @@ func Narrow(e plan.Expr) plan.Expr {
 			return e
 		}
 		if arg.Type().Wide() {
-			arg = Coerce(arg, types.DecimalOf(narrowDigits, min(narrowDigits, int(arg.Type().Scale))))
+			arg = Coerce(arg, types.DecimalOf(types.NarrowDigits, min(types.NarrowDigits, int(arg.Type().Scale))))
 		}
 		args = append(args, arg)
 	}
-	return plan.NewCall(call.Function, types.DecimalOf(narrowDigits, int(call.Of.Scale)), args...)
+	return plan.NewCall(call.Function, types.DecimalOf(types.NarrowDigits, int(call.Of.Scale)), args...)
 }
 
 // dividing gives the Go form of a function that is NULL when the divisor is zero.

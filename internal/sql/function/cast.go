@@ -13,18 +13,26 @@ import (
 // Cast converts as CAST does: what cannot be converted is NULL.
 func Cast(e plan.Expr, to types.Type) plan.Expr { return conversion(lenientCast, e, to) }
 
+// Explicit converts as the CAST that a user wrote does. A decimal may then have more digits than was declared.
+func Explicit(e plan.Expr, to types.Type) plan.Expr {
+	if literal, ok := Cast(e, to).(*plan.Literal); to.Kind != types.Decimal || Lossless(e.Type(), to) || ok && literal.Value.Valid {
+		return Cast(e, to)
+	}
+	return Cast(e, to.Roomy())
+}
+
 // Coerce converts so that what cannot be converted is an error.
 func Coerce(e plan.Expr, to types.Type) plan.Expr { return conversion(strictCast, e, to) }
 
 func conversion(function *plan.Function, e plan.Expr, to types.Type) plan.Expr {
 	from := e.Type()
 	switch {
-	case from == to, from.IsString() && to.IsString():
+	case from == to, from.Bare() == to.Bare():
 		return e
-	case to.IsString():
-		to = varchar
+	case !types.Convertible(from, to):
+		refuse("%s cannot be converted to %s", from, to)
 	}
-	if from.Kind == types.Null {
+	if to = to.Bare(); from.Kind == types.Null {
 		return &plan.Literal{Of: to}
 	}
 	if function == lenientCast && Lossless(from, to) {
@@ -37,10 +45,7 @@ var lenientCast = &plan.Function{
 	Name: "try_cast",
 	SQL:  spellCast("TRY_CAST"),
 	Native: unary(func(call *plan.Call, v types.Value) (types.Value, error) {
-		converted, err := types.Convert(v, call.Args[0].Type(), call.Of)
-		if err != nil {
-			converted = types.Value{}
-		}
+		converted, _ := types.Convert(v, call.Args[0].Type(), call.Of)
 		return converted, nil
 	}),
 }
@@ -77,6 +82,8 @@ func spellCast(keyword string) speller {
 func nativeCast(keyword, sql string, from, to types.Type) string {
 	exact := from.IsExact() || from.Kind == types.Boolean
 	switch {
+	case to.Declared > types.NarrowDigits && !Lossless(from, to):
+		return ""
 	case exact && to.Kind == types.Boolean:
 		return "(" + sql + " <> 0)"
 	case from.Scale > 0 && to.IsInteger():
@@ -93,6 +100,9 @@ func nativeCast(keyword, sql string, from, to types.Type) string {
 
 // Assign converts a value for a column, or makes it an error that names the column.
 func Assign(e plan.Expr, column *catalog.Column) (plan.Expr, error) {
+	if !types.Convertible(e.Type(), column.Type) {
+		return nil, fault.New(fault.BadValue, "column %s: %s cannot be converted to %s", column.Name, e.Type(), column.Type)
+	}
 	if literal, ok := e.(*plan.Literal); ok {
 		value, err := Store(literal.Value, literal.Of, column)
 		return &plan.Literal{Of: column.Type, Value: value}, err
@@ -126,10 +136,13 @@ func Store(v types.Value, from types.Type, column *catalog.Column) (types.Value,
 	switch {
 	case err != nil:
 		return v, fmt.Errorf("column %s: %w", column.Name, conversionFailure(err, v, from, column.Type))
-	case !v.Valid && column.NotNull:
+	case !converted.Valid && column.NotNull:
 		return v, column.NullError()
-	case len(converted.Str) > int(column.Type.Length):
-		return v, fault.New(fault.TooLong, "column %s: a value of %d bytes is too long for %s", column.Name, len(converted.Str), column.Type)
+	case column.Unsigned && types.Compare(column.Type, converted, types.NewInt(0)) < 0 && converted.Valid:
+		return v, fault.New(fault.OutOfRange, "column %s: %s is negative", column.Name, types.Text(from, v))
+	}
+	if size, in := converted.Excess(column.Type); size > 0 {
+		return v, fault.New(fault.TooLong, "column %s: a value of %d bytes is too long for %s", column.Name, size, in)
 	}
 	return converted, nil
 }
@@ -137,6 +150,12 @@ func Store(v types.Value, from types.Type, column *catalog.Column) (types.Value,
 // spellAssign lets the executor pass the values that are plainly good, and leaves the rest to Store.
 func spellAssign(sql string, from types.Type, column *catalog.Column, inGo func() string) string {
 	to := column.Type
+	if from == to && !to.IsScalar() && to.Length == 0 && !to.IsNested() && !column.NotNull {
+		return sql
+	}
+	if !from.IsScalar() || !to.IsScalar() || column.Unsigned || from.Declared > types.NarrowDigits {
+		return inGo()
+	}
 	if from.Physical() != to.Physical() {
 		if sql = nativeCast("TRY_CAST", sql, from, to); sql == "" {
 			return inGo()

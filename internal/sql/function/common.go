@@ -1,6 +1,8 @@
 package function
 
 import (
+	"slices"
+
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
@@ -43,6 +45,8 @@ func Common(a, b types.Type) types.Type {
 	switch {
 	case a == b, a.Kind == types.Null:
 		return b
+	case !b.IsScalar():
+		return commonCompound(a, b)
 	case a.IsTemporal():
 		return datetime
 	case b.IsString(), b.IsTemporal():
@@ -55,6 +59,51 @@ func Common(a, b types.Type) types.Type {
 		return decimalWith(max(aWhole, bWhole), max(aScale, bScale))
 	}
 	return b
+}
+
+// commonCompound is Common where b, the later kind, is not scalar.
+func commonCompound(a, b types.Type) types.Type {
+	fields := a.Fields()
+	switch {
+	case a.Kind == b.Kind && len(fields) == len(b.Fields()):
+		return b.WithFields(func(i int, field types.Type) types.Type { return Common(fields[i].Type, field) }).Bare()
+	case b.IsSketch(), !a.IsString() && (!a.IsScalar() || b.Kind != types.JSON):
+		refuse("%s and %s have no type in common", a, b)
+	}
+	return b
+}
+
+// Groupable refuses a value that cannot be told equal to another.
+func Groupable(e plan.Expr) plan.Expr {
+	if e.Type().IsSketch() {
+		refuse("%s values cannot be compared or grouped", e.Type())
+	}
+	return e
+}
+
+// Orderable refuses a value that has no order.
+func Orderable(e plan.Expr) plan.Expr {
+	if e.Type().Has(func(t types.Type) bool { return t.Kind == types.JSON || t.Kind == types.Map || t.IsSketch() }) {
+		refuse("%s values have no order; cast them, or take a part", e.Type())
+	}
+	return e
+}
+
+// comparableCompounds is Comparable where some operand is not scalar. JSON has an order only as another operand's kind of value.
+func comparableCompounds(exprs []plan.Expr, equality bool) []plan.Expr {
+	other := slices.IndexFunc(exprs, func(e plan.Expr) bool { return e.Type().IsScalar() })
+	if !equality && other >= 0 && slices.ContainsFunc(exprs, func(e plan.Expr) bool { return e.Type() == jsonType }) {
+		as := exprs[other].Type()
+		if as.IsExact() {
+			as = double
+		}
+		return convertAll(exprs, as, Cast)
+	}
+	converted, _ := Unify(exprs)
+	if Groupable(converted[0]); !equality {
+		Orderable(converted[0])
+	}
+	return converted
 }
 
 // Unify converts expressions to their common type.
@@ -110,6 +159,9 @@ func asDecimal(e plan.Expr) plan.Expr { return Coerce(e, decimalWith(digits(e.Ty
 // Comparable converts an operand and what it is compared with to one type.
 // equality is set for =, <> and IN, where a string against an exact number stays exact.
 func Comparable(exprs []plan.Expr, equality bool) []plan.Expr {
+	if slices.ContainsFunc(exprs, func(e plan.Expr) bool { return !e.Type().IsScalar() }) {
+		return comparableCompounds(exprs, equality)
+	}
 	if adapted := adaptLiterals(exprs); adapted != nil {
 		return adapted
 	}

@@ -1,6 +1,7 @@
 package function
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -27,7 +28,7 @@ func newComparison(symbol string, holds func(order int) bool) comparison {
 		SQL:  infix(symbol),
 		Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
 			t := call.Args[0].Type()
-			if bound, ok := call.Args[1].(*plan.Literal); ok && bound.Value.Valid && !t.IsString() && !t.IsFloat() {
+			if bound, ok := call.Args[1].(*plan.Literal); ok && bound.Value.Valid && !t.HasBytes() && !t.IsFloat() {
 				return compareWithBound(args[0], bound.Value.Num, [3]bool{holds(-1), holds(0), holds(1)})
 			}
 			return binary(func(_ *plan.Call, a, b types.Value) (types.Value, error) {
@@ -96,9 +97,15 @@ func IsNull(e plan.Expr) plan.Expr { return build(isNull, boolean, e) }
 // Equal tests for equality.
 func Equal(a, b plan.Expr) plan.Expr { return equal.of(a, b) }
 
+// longList is the length from which Go's map of an IN list's constants is quicker than the executor's planning of them.
+const longList = 1000
+
 var inList = &plan.Function{
 	Name: plan.InList,
-	SQL: func(_ *plan.Call, args []string, _ func() string) string {
+	SQL: func(call *plan.Call, args []string, inGo func() string) string {
+		if len(args) > longList && !slices.ContainsFunc(call.Args[1:], func(arg plan.Expr) bool { return !isLiteral(arg) }) {
+			return inGo()
+		}
 		return "(" + args[0] + " IN (" + strings.Join(args[1:], ", ") + "))"
 	},
 	Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {

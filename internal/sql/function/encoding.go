@@ -20,14 +20,51 @@ import (
 )
 
 var (
-	hexOfText   = ofText("hex", nil, func(text string) string { return fmt.Sprintf("%X", text) })
+	hexOfText   = ofBytes("hex", nil, func(text string) string { return fmt.Sprintf("%X", text) })
 	hexOfNumber = computed("hex of number", nil, func(v types.Row) types.Value {
 		return types.NewString(fmt.Sprintf("%X", v[0].Num.Lo))
 	}, varchar, bigint)
 )
 
+// ofBytes is ofText for a function that takes a VARBINARY too.
+func ofBytes(name string, sql speller, compute func(string) string) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		if args[0].Type().Kind != types.Varbinary {
+			return ofText(name, sql, compute)(args)
+		}
+		return computed(name, sql, func(v types.Row) types.Value { return types.NewString(compute(v[0].Str)) }, varchar, varbinary)(args)
+	}
+}
+
+// binaryFormats are the ways in which text spells bytes.
+var binaryFormats = map[string]struct {
+	encode func([]byte) string
+	decode func(string) ([]byte, error)
+}{
+	"hex":      {func(b []byte) string { return fmt.Sprintf("%X", b) }, hex.DecodeString},
+	"encode64": {base64.StdEncoding.EncodeToString, base64.StdEncoding.DecodeString},
+	"utf8":     {func(b []byte) string { return string(b) }, func(text string) ([]byte, error) { return []byte(text), nil }},
+}
+
+// recoding resolves to_binary or from_binary.
+func recoding(name string, from, to types.Type) resolver {
+	return defaulting(2, String("hex"), checked(name, func(v types.Row) (types.Value, error) {
+		format, known := binaryFormats[strings.ToLower(v[1].Str)]
+		if !known {
+			return types.Value{}, fault.New(fault.Invalid, "the format of %s must be hex, encode64 or utf8", name)
+		}
+		var result types.Value
+		if to == varchar {
+			result, _ = types.Convert(types.NewString(format.encode([]byte(v[0].Str))), varbinary, varchar)
+		} else if decoded, invalid := format.decode(v[0].Str); invalid == nil {
+			result = types.NewString(string(decoded))
+		}
+		return result, nil
+	}, to, from, varchar))
+}
+
 func resolveHex(args []plan.Expr) (plan.Expr, error) {
-	if t := args[0].Type(); t.IsString() || t.IsTemporal() {
+	if t := args[0].Type(); t.HasBytes() || t.IsTemporal() {
 		return hexOfText(args)
 	}
 	return hexOfNumber(args)

@@ -24,10 +24,33 @@ var (
 	varchar  = types.Of(types.Varchar)
 	date     = types.Of(types.Date)
 	datetime = types.Of(types.Datetime)
+
+	varbinary = types.Of(types.Varbinary)
+	jsonType  = types.Of(types.JSON)
+	bitmap    = types.Of(types.Bitmap)
+	hll       = types.Of(types.HLL)
 )
 
+// Refusal is the panic by which a mismatch of types leaves the functions of this
+// package that return no error. Scalar values convert to each other, so they never cause one.
+type Refusal struct{ Err error }
+
+func refuse(format string, args ...any) { panic(Refusal{fault.New(fault.Invalid, format, args...)}) }
+
+// RecoverRefusal turns a Refusal into *err. It must be deferred.
+func RecoverRefusal(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case Refusal:
+		*err = cause.Err
+	default:
+		panic(cause)
+	}
+}
+
 // Call resolves a scalar function or an operator, named in lower case.
-func Call(name string, args ...plan.Expr) (plan.Expr, error) {
+func Call(name string, args ...plan.Expr) (_ plan.Expr, err error) {
+	defer RecoverRefusal(&err)
 	found, err := lookUp(scalars, name, len(args))
 	if err != nil {
 		return nil, err
@@ -35,6 +58,9 @@ func Call(name string, args ...plan.Expr) (plan.Expr, error) {
 	call, err := found.resolve(args)
 	if err == nil && plan.Size(call) > plan.MaxSize {
 		return nil, fault.New(fault.Limit, "the expression has more than %d parts", plan.MaxSize)
+	}
+	if err == nil && call.Type().Depth() > types.MaxNesting {
+		return nil, fault.New(fault.Limit, "a type may be nested at most %d levels deep", types.MaxNesting)
 	}
 	return call, err
 }
@@ -54,6 +80,35 @@ func checked(name string, compute func(types.Row) (types.Value, error), result t
 	return taking(&plan.Function{Name: name, Native: variadic(func(_ *plan.Call, values types.Row) (types.Value, error) {
 		return compute(values)
 	})}, result, parameters...)
+}
+
+// applied calls a function of arguments that have their types already, and that is NULL when any is.
+func applied(name string, sql speller, result types.Type, compute func(types.Row) (types.Value, error), args ...plan.Expr) plan.Expr {
+	return build(&plan.Function{Name: name, SQL: sql, Native: variadic(func(_ *plan.Call, values types.Row) (types.Value, error) {
+		return compute(values)
+	})}, result, args...)
+}
+
+// seeingNulls is applied for a function that deals with NULL itself.
+func seeingNulls(name string, sql speller, result types.Type, compute func(types.Row) (types.Value, error), args ...plan.Expr) plan.Expr {
+	return build(&plan.Function{Name: name, SQL: sql, Native: overRow(compute)}, result, args...)
+}
+
+func overRow(compute func(types.Row) (types.Value, error)) compiler {
+	return func(_ *plan.Call, args []plan.Evaluator) plan.Evaluator {
+		return func(row types.Row) (types.Value, error) {
+			values, err := EvaluateAll(args, row)
+			if err != nil {
+				return types.Value{}, err
+			}
+			return compute(values)
+		}
+	}
+}
+
+// InGo returns a call of a function that another package computes. It gets NULL like any other value.
+func InGo(name string, volatile bool, result types.Type, compute func(types.Row) (types.Value, error), args ...plan.Expr) plan.Expr {
+	return build(&plan.Function{Name: name, Volatile: volatile, Native: overRow(compute)}, result, args...)
 }
 
 // defaulting supplies the last argument of a call that has fewer than so many.
@@ -160,6 +215,13 @@ func template(format string) speller {
 	}
 }
 
+// listed spells a call with its arguments between two texts.
+func listed(open, end string) speller {
+	return func(_ *plan.Call, args []string, _ func() string) string {
+		return open + strings.Join(args, ", ") + end
+	}
+}
+
 // infix spells a call with an operator between its arguments.
 func infix(operator string) speller {
 	return func(_ *plan.Call, args []string, _ func() string) string {
@@ -210,7 +272,7 @@ func binary(compute func(call *plan.Call, a, b types.Value) (types.Value, error)
 func variadic(compute func(call *plan.Call, values types.Row) (types.Value, error)) compiler {
 	return func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
 		return func(row types.Row) (types.Value, error) {
-			values, err := evaluateAll(args, row)
+			values, err := EvaluateAll(args, row)
 			if err != nil || slices.ContainsFunc(values, func(v types.Value) bool { return !v.Valid }) {
 				return types.Value{}, err
 			}
@@ -219,7 +281,8 @@ func variadic(compute func(call *plan.Call, values types.Row) (types.Value, erro
 	}
 }
 
-func evaluateAll(args []plan.Evaluator, row types.Row) (values types.Row, err error) {
+// EvaluateAll computes each of some expressions over a row.
+func EvaluateAll(args []plan.Evaluator, row types.Row) (values types.Row, err error) {
 	values = make(types.Row, len(args))
 	for i := 0; i < len(args) && err == nil; i++ {
 		values[i], err = args[i](row)

@@ -7,15 +7,19 @@ import (
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/plan"
 )
 
 // entry is a function under one of its names.
 type entry struct {
 	least, most int
 	// zoned functions get the session's time zone before the arguments that their signature lists.
-	zoned   bool
-	resolve resolver
-	compose composer
+	zoned    bool
+	resolve  resolver
+	compose  composer
+	tabulate tabular
+	// finish is set for a function that takes a lambda.
+	finish func(first, results plan.Expr) (plan.Expr, error)
 }
 
 // listing is a row of the table of functions.
@@ -37,11 +41,11 @@ type family struct {
 	listings []listing
 }
 
-var scalars, aggregates, analytics map[string]entry
+var scalars, aggregates, analytics, tables map[string]entry
 
 // The table's functions call each other by name, so a plain initializer would be a cycle.
 func init() {
-	scalars, aggregates, analytics = index(scalarFamilies()...), index(aggregateFamily()), index(windowFamily())
+	scalars, aggregates, analytics, tables = index(scalarFamilies()...), index(aggregateFamily()), index(windowFamily()), index(tableFamily())
 }
 
 func (l listing) parts() (names []string, parameters string) {
@@ -65,6 +69,10 @@ func index(families ...family) map[string]entry {
 			switch definition := l.definition.(type) {
 			case composer:
 				e.compose = definition
+			case tabular:
+				e.tabulate = definition
+			case higher:
+				e.resolve, e.finish = definition.plain, definition.finish
 			case zoned:
 				e.resolve, e.zoned, e.least, e.most = resolver(definition), true, e.least+1, e.most+1
 			default:
@@ -83,6 +91,9 @@ func lookUp(entries map[string]entry, name string, args int) (entry, error) {
 	if !ok {
 		return found, fault.New(fault.UnknownFunction, "the function %s is not supported", name)
 	}
+	if found.finish != nil && found.resolve == nil {
+		return found, fault.New(fault.Invalid, "%s needs a lambda", name)
+	}
 	if args < found.least || args > found.most {
 		return found, fault.New(fault.Invalid, "%s does not take that many arguments", name)
 	}
@@ -92,7 +103,7 @@ func lookUp(entries map[string]entry, name string, args int) (entry, error) {
 // Reference returns the table of functions in Markdown.
 func Reference() string {
 	var page strings.Builder
-	for _, f := range append(scalarFamilies(), aggregateFamily(), windowFamily()) {
+	for _, f := range append(scalarFamilies(), aggregateFamily(), windowFamily(), tableFamily()) {
 		if f.title != "" {
 			fmt.Fprintf(&page, "\n## %s\n\n| Function | Result |\n|---|---|\n", f.title)
 		}

@@ -69,6 +69,14 @@ func And(conditions ...plan.Expr) plan.Expr {
 	return build(and, boolean, conditions...)
 }
 
+// Or joins one or more conditions.
+func Or(conditions ...plan.Expr) plan.Expr {
+	if len(conditions) == 1 {
+		return conditions[0]
+	}
+	return build(or, boolean, conditions...)
+}
+
 // choice has conditions and results in turn, then the result for when none holds.
 var choice = &plan.Function{
 	Name: "case",
@@ -131,9 +139,7 @@ func resolveNullIf(args []plan.Expr) (plan.Expr, error) {
 
 var coalesce = &plan.Function{
 	Name: "coalesce",
-	SQL: func(_ *plan.Call, args []string, _ func() string) string {
-		return "coalesce(" + strings.Join(args, ", ") + ")"
-	},
+	SQL:  listed("coalesce(", ")"),
 	Native: func(_ *plan.Call, args []plan.Evaluator) plan.Evaluator {
 		return func(row types.Row) (types.Value, error) {
 			for _, arg := range args {

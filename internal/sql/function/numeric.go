@@ -20,38 +20,50 @@ func finite(f float64) types.Value {
 	return types.NewFloat(f)
 }
 
-// ofDouble resolves a function of a DOUBLE that is NULL outside its domain. Math
-// libraries differ in their last digits, so only Go's is used.
-func ofDouble(name string, compute func(float64) float64) resolver {
-	return computed(name, nil, func(v types.Row) types.Value { return finite(compute(v[0].Float())) }, double, double)
+// libm calls one of the executor's functions of DOUBLEs. Go's differ from the C library's, which StarRocks uses, in their last digits.
+func libm(name string, args ...plan.Expr) plan.Expr {
+	return plan.NewCall(&plan.Function{Name: name, SQL: listed(name+"(", ")")}, double, args...)
 }
 
-// log10 is exact on powers of ten, which the standard library's is not.
-func log10(f float64) float64 {
-	result := math.Log10(f)
-	if whole := math.Round(result); math.Pow(10, whole) == f {
-		return whole
+// ofPositive resolves a function that is NULL below zero, and at zero too unless it is a root.
+func ofPositive(name string) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		test, admitsZero := " > 0", name == "sqrt"
+		if admitsZero {
+			test = " >= 0"
+		}
+		var sql speller
+		x := Cast(args[0], double)
+		if !plan.IsVolatile(x) {
+			sql = template("CASE WHEN %[1]s" + test + " THEN %[1]s END")
+		}
+		return libm(name, applied("domain of "+name, sql, double, func(v types.Row) (types.Value, error) {
+			if f := v[0].Float(); f < 0 || f == 0 && !admitsZero {
+				return types.Value{}, nil
+			}
+			return v[0], nil
+		}, x)), nil
 	}
-	return result
 }
 
-func logarithm(v types.Row) types.Value {
-	if len(v) == 1 {
-		return finite(math.Log(v[0].Float()))
+// unlessInfinite resolves a function that is NULL where it has no finite value.
+func unlessInfinite(name string) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		result := libm(name, convertAll(args, double, Cast)...)
+		return applied("finite", nil, double, func(v types.Row) (types.Value, error) { return finite(v[0].Float()), nil }, result), nil
 	}
-	if v[0].Float() <= 0 {
-		return types.Value{}
-	}
-	return finite(math.Log(v[1].Float()) / math.Log(v[0].Float()))
 }
 
-func power(v types.Row) types.Value { return finite(math.Pow(v[0].Float(), v[1].Float())) }
+func resolveLogarithm(args []plan.Expr) (plan.Expr, error) {
+	first, err := ofPositive("ln")(args)
+	if len(args) == 1 {
+		return first, err
+	}
+	second, _ := ofPositive("ln")(args[1:])
+	return resolveDivide([]plan.Expr{second, first})
+}
 
 func sign(v types.Row) types.Value { return types.NewFloat(float64(cmp.Compare(v[0].Float(), 0))) }
-
-func resolvePi([]plan.Expr) (plan.Expr, error) {
-	return &plan.Literal{Of: double, Value: types.NewFloat(math.Pi)}, nil
-}
 
 func volatile(name, sql string, result types.Type, next func() types.Value) resolver {
 	return taking(&plan.Function{
@@ -115,6 +127,7 @@ func bitShift(name string, shift func(n int64, unused, by uint) int64) resolver 
 func extreme(name string, pick func(types.Row, func(a, b types.Value) int) types.Value) resolver {
 	return func(args []plan.Expr) (plan.Expr, error) {
 		operands, result := Unify(args)
+		Orderable(operands[0])
 		return build(&plan.Function{
 			Name: name,
 			SQL: func(_ *plan.Call, args []string, _ func() string) string {

@@ -4,32 +4,45 @@ import (
 	"regexp"
 	"strings"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// matching gives the Go form of a function whose second argument is a pattern. It keeps the last one compiled.
-func matching(expression func(pattern string) string, compute func(*regexp.Regexp, types.Row) types.Value) compiler {
-	type compiled struct {
-		pattern string
-		matcher *regexp.Regexp
+// lastCompiled keeps what it made of the last text, as a pattern or a path seldom changes from row to row.
+type lastCompiled[T any] struct {
+	compile func(text string) (T, error)
+	last    atomic.Pointer[compiledText[T]]
+}
+
+type compiledText[T any] struct {
+	text  string
+	value T
+	err   error
+}
+
+func (c *lastCompiled[T]) get(text string) (T, error) {
+	last := c.last.Load()
+	if last == nil || last.text != text {
+		last = &compiledText[T]{text: strings.Clone(text)}
+		last.value, last.err = c.compile(last.text)
+		c.last.Store(last)
 	}
+	return last.value, last.err
+}
+
+// matching gives the Go form of a function whose second argument is a pattern.
+func matching(expression func(pattern string) string, compute func(*regexp.Regexp, types.Row) types.Value) compiler {
 	return func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
-		var cache atomic.Pointer[compiled]
+		patterns := &lastCompiled[*regexp.Regexp]{compile: func(pattern string) (*regexp.Regexp, error) { return regexp.Compile(expression(pattern)) }}
 		return variadic(func(_ *plan.Call, v types.Row) (types.Value, error) {
-			last := cache.Load()
-			if last == nil || last.pattern != v[1].Str {
-				pattern := strings.Clone(v[1].Str)
-				matcher, err := regexp.Compile(expression(pattern))
-				if err != nil {
-					return types.Value{}, fault.New(fault.Invalid, "%.200v", err)
-				}
-				last = &compiled{pattern, matcher}
-				cache.Store(last)
+			matcher, err := patterns.get(v[1].Str)
+			if err != nil {
+				return types.Value{}, fault.New(fault.Invalid, "%.200v", err)
 			}
-			return compute(last.matcher, v), nil
+			return compute(matcher, v), nil
 		})(call, args)
 	}
 }
@@ -72,6 +85,18 @@ func likeExpression(pattern string) string {
 	}) + `$`
 }
 
+// escapedByBackslash restates a pattern of LIKE that has an escape character of its own.
+func escapedByBackslash(v types.Row) (types.Value, error) {
+	escape := v[1].Str
+	if utf8.RuneCountInString(escape) != 1 {
+		return types.Value{}, fault.New(fault.Invalid, "ESCAPE takes one character")
+	}
+	if escape == `\` {
+		return v[0], nil
+	}
+	return types.NewString(strings.NewReplacer(escape+escape, `\`+escape, escape+`\`, `\\`, escape, `\`, `\`, `\\`).Replace(v[0].Str)), nil
+}
+
 func dotMatchesAll(pattern string) string { return "(?s)" + pattern }
 
 var regexpMatch = &plan.Function{
@@ -89,6 +114,13 @@ var regexpExtract = &plan.Function{
 			return types.NewString(groups[n])
 		}
 		return types.NewString("")
+	}),
+}
+
+var regexpSubstring = &plan.Function{
+	Name: "regexp_substr",
+	Native: matching(dotMatchesAll, func(matcher *regexp.Regexp, v types.Row) types.Value {
+		return types.Value{Str: matcher.FindString(v[0].Str), Valid: matcher.MatchString(v[0].Str)}
 	}),
 }
 

@@ -8,12 +8,14 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
 func scalarFamilies() []family {
-	return []family{operators(), conditionals(), mathematics(), texts(), times()}
+	return []family{operators(), conditionals(), mathematics(), texts(), times(), arrays(), structures(), documents(), sketches()}
 }
 
 func operators() family {
@@ -37,6 +39,7 @@ func operators() family {
 		{"xor(a, b)", "", logical(notEqual.function)},
 		{"case(condition, result, otherwise, ...)", "", resolveCase},
 		{"case operand(x, value, result, otherwise, ...)", "", resolveCaseOperand},
+		{"like escape(pattern, escape)", "", checked("like escape", escapedByBackslash, varchar, varchar)},
 		{"trim both(text[, unit])", "", trimming("trim both", trimBoth)},
 		{"trim leading(text[, unit])", "", trimming("trim leading", trimLeading)},
 		{"trim trailing(text[, unit])", "", trimming("trim trailing", trimTrailing)},
@@ -67,14 +70,14 @@ func mathematics() family {
 		{"divide | /(a, b)", "a / b", resolveDivide},
 		{"mod | %(a, b)", "the remainder, with the sign of a", remaindering(remainder)},
 		{"pmod(a, b)", "the remainder, with the sign of b", remaindering(positiveRemainder)},
-		{"pow | power(x, y)", "x to the power y", computed("pow", nil, power, double, double)},
-		{"sqrt(x)", "the square root", ofDouble("sqrt", math.Sqrt)},
-		{"exp(x)", "e to the power x", ofDouble("exp", math.Exp)},
-		{"ln(x)", "the natural logarithm", ofDouble("ln", math.Log)},
-		{"log(x[, y])", "the natural logarithm of x, or the logarithm of y to the base x", computed("log", nil, logarithm, double, double)},
-		{"log2(x)", "the logarithm to the base 2", ofDouble("log2", math.Log2)},
-		{"log10(x)", "the logarithm to the base 10", ofDouble("log10", log10)},
-		{"pi()", "π", resolvePi},
+		{"pow | power(x, y)", "x to the power y", unlessInfinite("pow")},
+		{"sqrt(x)", "the square root", ofPositive("sqrt")},
+		{"exp(x)", "e to the power x", unlessInfinite("exp")},
+		{"ln(x)", "the natural logarithm", ofPositive("ln")},
+		{"log(x[, y])", "the natural logarithm of x, or the logarithm of y to the base x", resolveLogarithm},
+		{"log2(x)", "the logarithm to the base 2", ofPositive("log2")},
+		{"log10(x)", "the logarithm to the base 10", ofPositive("log10")},
+		{"pi()", "π", constant(&plan.Literal{Of: double, Value: types.NewFloat(math.Pi)})},
 		{"rand | random()", "a random number from 0 up to 1", random},
 		{"bitand | &(a, b)", "a & b", bitwise("&", "(%s & %s)", func(a, b uint64) uint64 { return a & b })},
 		{"bitor | |(a, b)", "the bits that are in a or b", bitwise("|", "(%s | %s)", func(a, b uint64) uint64 { return a | b })},
@@ -94,12 +97,12 @@ func mathematics() family {
 
 func texts() family {
 	return family{"Strings", []listing{
-		{"length(text)", "the number of bytes", measuring("length", "strlen(%s)", func(text string) int { return len(text) })},
+		{"length(text)", "the number of bytes", resolveLength},
 		{"char_length | character_length(text)", "the number of characters", measuring("char_length", "length(%s)", utf8.RuneCountInString)},
 		{"ascii(text)", "the first byte, or 0", measuring("ascii", "('0x0' || hex(%s)[1:2])", firstByte)},
 		{"lower | lcase(text)", "in lower case", ofText("lower", template("lower(%s)"), strings.ToLower)},
 		{"upper | ucase(text)", "in upper case", ofText("upper", nil, strings.ToUpper)},
-		{"reverse(text)", "the characters in reverse", ofText("reverse", nil, reverse)},
+		{"reverse(text)", "the characters, or an array's elements, in reverse", resolveReverse},
 		{"concat(text, ...)", "the arguments joined", concat},
 		{"concat_ws(separator, text, ...)", "those that are not NULL, joined", taking(concatWithSeparator, varchar, varchar)},
 		{"repeat(text, n)", "n copies", computed("repeat", nil, repeat, varchar, varchar, integer)},
@@ -107,6 +110,7 @@ func texts() family {
 		{"left(text, n)", "the first n characters", computed("left", nil, left, varchar, varchar, integer)},
 		{"right(text, n)", "the last n characters", computed("right", nil, right, varchar, varchar, integer)},
 		{"substring_index(text, delimiter, n)", "what precedes the n-th delimiter, or follows it for a negative n", computed("substring_index", nil, substringIndex, varchar, varchar, varchar, integer)},
+		{"split(text, delimiter)", "the array of its parts, or of its characters for an empty delimiter", splitText},
 		{"split_part(text, delimiter, n)", "the n-th part, from the end for a negative n; '' if there is none", computed("split_part", nil, splitPart, varchar, varchar, varchar, integer)},
 		{"trim(text[, characters])", "without spaces, or any of the characters, at either end", trimming("trim", strings.Trim)},
 		{"ltrim(text[, characters])", "the same at the start", trimming("ltrim", strings.TrimLeft)},
@@ -122,13 +126,16 @@ func texts() family {
 		{"like(text, pattern)", "text LIKE pattern", taking(like, boolean, varchar)},
 		{"regexp(text, pattern)", "whether an RE2 pattern matches some of it", taking(regexpMatch, boolean, varchar)},
 		{"regexp_extract(text, pattern, group)", "a group of the first match, or ''", taking(regexpExtract, varchar, varchar, varchar, integer)},
+		{"regexp_substr(text, pattern)", "the first match, or NULL", taking(regexpSubstring, varchar, varchar)},
 		{"regexp_replace(text, pattern, new)", "with each match replaced; `\\1` is a group", taking(regexpReplace, varchar, varchar)},
 		{"parse_url(url, part)", "its PROTOCOL, HOST, AUTHORITY, USERINFO, PATH, FILE, QUERY or REF", checked("parse_url", parseURL, varchar, varchar)},
 		{"hex(x)", "a string's bytes or a number, in hexadecimal", resolveHex},
 		{"unhex(text)", "the reverse, or ''; the bytes must be UTF-8", unhex},
-		{"to_base64(text)", "in base 64", ofText("to_base64", nil, toBase64)},
+		{"to_base64(text)", "in base 64", ofBytes("to_base64", nil, toBase64)},
 		{"from_base64(text)", "the reverse; the bytes must be UTF-8", fromBase64},
-		{"md5(text)", "the digest, in hexadecimal", ofText("md5", template("md5(%s)"), md5Digest)},
+		{"to_binary(text[, format])", "the VARBINARY that text spells in `hex`, `encode64` or `utf8`", recoding("to_binary", varchar, varbinary)},
+		{"from_binary(bytes[, format])", "the reverse", recoding("from_binary", varbinary, varchar)},
+		{"md5(text)", "the digest, in hexadecimal", ofBytes("md5", template("md5(%s)"), md5Digest)},
 		{"sha2(text, bits)", "the same, of 224, 256, 384 or 512 bits", computed("sha2", nil, sha2Digest, varchar, varchar, integer)},
 		{"murmur_hash3_32(text, ...)", "a 32-bit hash", computed("murmur_hash3_32", nil, murmurHash, integer, varchar)},
 		{"uuid()", "a random UUID", randomUUID},
@@ -188,6 +195,102 @@ func times() family {
 	return family{"Times", listings}
 }
 
+func arrays() family {
+	return family{"Arrays", []listing{
+		{"[]([x, ...])", "", resolveArray},
+		{"array_length | cardinality | map_size(array)", "the number of elements, or of a map's entries", resolveCardinality},
+		{"element_at(array, n)", "`array[n]`, from 1; also `map[key]`", resolveElementAt},
+		{"array_contains(array, x)", "whether x, which may be NULL, is an element", resolveArrayContains},
+		{"array_position(array, x)", "its first place, or 0", resolveArrayPosition},
+		{"array_append(array, x)", "with x at the end", resolveArrayAppend},
+		{"array_remove(array, x)", "without x", resolveArrayRemove},
+		{"array_concat(array, ...)", "the arrays joined", arrayConcat},
+		{"array_intersect(array, ...)", "the distinct elements that all have", arrayIntersect},
+		{"arrays_overlap(a, b)", "whether there are any", resolveArraysOverlap},
+		{"array_distinct(array)", "the first of each value", resolveArrayDistinct},
+		{"array_sort(array)", "in ascending order, NULL first", resolveArraySort},
+		{"array_sortby(array, keys)", "in the order of a second array, or of a lambda", byResults(resolveArraySortBy)},
+		{"array_slice(array, position[, n])", "n elements from a position, which counts from 1 or back from -1", defaulting(3, Integer(math.MaxInt32), resolveArraySlice)},
+		{"array_join(array, separator[, null])", "as text; NULL is left out unless a text is given for it", resolveArrayJoin},
+		{"array_sum(array)", "the sum of the elements, or of a lambda", ofResults(folding("sum"))},
+		{"array_avg(array)", "the mean", ofResults(folding("avg"))},
+		{"array_min(array)", "the smallest", ofResults(folding("min"))},
+		{"array_max(array)", "the largest", ofResults(folding("max"))},
+		{"array_map | transform(lambda, array, ...)", "the lambda of each element, as in `(x, y) -> x + y`", arrayMap},
+		{"array_filter(array, flags)", "the elements for which a flag, or a lambda, is true", byResults(resolveArrayFilter)},
+		{"any_match(flags)", "whether any flag, or a lambda of any element, is true", ofResults(matchingFlags("any_match", true))},
+		{"all_match(flags)", "the same for all", ofResults(matchingFlags("all_match", false))},
+		{"array_generate(first[, last, step])", "the integers from first to last, or from 1 to first", resolveArrayGenerate},
+	}}
+}
+
+func structures() family {
+	return family{"Maps and structs", []listing{
+		{"map([key, value, ...])", "`map{key: value}`; a repeated key has its last value, and no key is NULL", resolveMap},
+		{"map_from_arrays(keys, values)", "the same", resolveMapFromArrays},
+		{"map_keys(map)", "an array of the keys", mapping(0)},
+		{"map_values(map)", "an array of the values", mapping(1)},
+		{"map_filter(map, flags)", "the entries for which a flag, or a lambda of key and value, is true", byResults(resolveMapFilter)},
+		{"transform_keys(lambda, map)", "with each key replaced by a lambda of key and value", transformKeys},
+		{"transform_values(lambda, map)", "the same for each value", transformValues},
+		{"row | struct(x, ...)", "a struct with the fields col1, col2 and so on", resolveRow},
+		{"named_struct(name, x, ...)", "a struct with named fields", resolveNamedStruct},
+		{".(struct, name)", "", resolveField},
+	}}
+}
+
+func documents() family {
+	return family{"JSON", []listing{
+		{"parse_json(text)", "the document; NULL if it is not JSON", resolveParseJSON},
+		{"to_json(x)", "any value as JSON", resolveToJSON},
+		{"json_object([key, value, ...])", "an object", documenting("json_object", '{')},
+		{"json_array([value, ...])", "an array", documenting("json_array", '[')},
+		{"json_query | json_extract | ->(json, path)", "`json -> path`: the JSON at a path such as `$.a[0]`, `\"b.c\"`, `a[*].b` or `a[1:3]`", extracting("json_query", jsonType)},
+		{"json_exists(json, path)", "whether there is any", jsonExists},
+		{"json_length(json[, path])", "its members or elements; 1 for a scalar and 0 for nothing", jsonLength},
+		{"json_keys(json[, path])", "an object's keys", jsonKeys},
+		{"get_json_string | get_json_object | ->>(json, path)", "it as a string, without quotes", extracting("get_json_string", varchar)},
+		{"get_json_int(json, path)", "it as a BIGINT", extracting("get_json_int", bigint)},
+		{"get_json_double(json, path)", "it as a DOUBLE", extracting("get_json_double", double)},
+		{"get_json_bool(json, path)", "it as a BOOLEAN", extracting("get_json_bool", boolean)},
+		{"json_unquote(json)", "a JSON string without its quotes, or any other value as text", extracting("json_unquote", varchar)},
+		{"json_string(json)", "its text", jsonString},
+	}}
+}
+
+func sketches() family {
+	return family{"Bitmaps and HLL", []listing{
+		{"to_bitmap(n)", "the set of one number from 0 to 2^64 - 1", resolveToBitmap},
+		{"bitmap_hash(text)", "the set of its 32-bit hash; empty for NULL", resolveBitmapHash},
+		{"bitmap_empty()", "the empty set", constant(emptyBitmap)},
+		{"bitmap_from_string(text)", "the set of numbers with commas between them", bitmapFromString},
+		{"bitmap_to_string(bitmap)", "the reverse, in ascending order", bitmapToString},
+		{"array_to_bitmap(array)", "the set of its elements that are not negative", resolveArrayToBitmap},
+		{"bitmap_to_array(bitmap)", "the reverse, as LARGEINTs", bitmapToArray},
+		{"bitmap_count(bitmap)", "the number of members; 0 for NULL", bitmapCount},
+		{"bitmap_contains(bitmap, n)", "whether n is one", bitmapContains},
+		{"bitmap_has_any(a, b)", "whether they share one", bitmapHasAny},
+		{"bitmap_min(bitmap)", "the smallest", bitmapExtreme("bitmap_min", (*roaring64.Bitmap).Minimum)},
+		{"bitmap_max(bitmap)", "the largest", bitmapExtreme("bitmap_max", (*roaring64.Bitmap).Maximum)},
+		{"bitmap_and(a, b)", "the intersection", bitmapOperation("bitmap_and", (*roaring64.Bitmap).And)},
+		{"bitmap_or(a, b)", "the union", bitmapOperation("bitmap_or", (*roaring64.Bitmap).Or)},
+		{"bitmap_xor(a, b)", "the members of just one", bitmapOperation("bitmap_xor", (*roaring64.Bitmap).Xor)},
+		{"bitmap_andnot(a, b)", "those of a alone", bitmapOperation("bitmap_andnot", (*roaring64.Bitmap).AndNot)},
+		{"hll_hash(text)", "the HLL of one value; empty for NULL", resolveHLLHash},
+		{"hll_empty()", "the empty HLL", constant(emptyHLL)},
+		{"hll_cardinality(hll)", "the number of distinct values, within about 1%; 0 for NULL", hllCardinality},
+	}}
+}
+
+func tableFamily() family {
+	return family{"Table functions", []listing{
+		{"unnest(array, ...)", "a row for each element; shorter arrays go on with NULL", tabulateUnnest},
+		{"unnest_bitmap(bitmap)", "a row for each member", elementsOf(bitmapToArray)},
+		{"json_each(json)", "`key` and `value` for each member or element", elementsOf(jsonMembers)},
+		{"generate_series(first, last[, step])", "a row for each integer", elementsOf(defaulting(3, Integer(1), resolveArrayGenerate))},
+	}}
+}
+
 func aggregateFamily() family {
 	return family{"Aggregates", []listing{
 		{"count([x, ...])", "the rows, or those where x is not NULL; several values need DISTINCT", composeCount},
@@ -195,11 +298,11 @@ func aggregateFamily() family {
 		{"approx_count_distinct | ndv(x)", "the distinct values, counted exactly", composeDistinctCount},
 		{"sum(x)", "the sum", composeSum},
 		{"avg(x)", "the mean", composeAverage},
-		{"min(x)", "the smallest value", direct(plan.Min)},
-		{"max(x)", "the largest value", direct(plan.Max)},
+		{"min(x)", "the smallest value", ranking(plan.Min)},
+		{"max(x)", "the largest value", ranking(plan.Max)},
 		{"any_value(x)", "one of the values", direct("any_value")},
-		{"min_by(x, order)", "x in the row of the smallest order that is not NULL", direct("arg_min_null")},
-		{"max_by(x, order)", "the same for the largest", direct("arg_max_null")},
+		{"min_by(x, order)", "x in the row of the smallest order that is not NULL", ranking("arg_min_null")},
+		{"max_by(x, order)", "the same for the largest", ranking("arg_max_null")},
 		{"variance | var_pop | variance_pop(x)", "the population variance", spread("var_pop")},
 		{"var_samp | variance_samp(x)", "the sample variance", spread("var_samp")},
 		{"stddev | stddev_pop | std(x)", "the population standard deviation", spread("stddev_pop")},
@@ -207,6 +310,16 @@ func aggregateFamily() family {
 		{"percentile_cont(x, fraction)", "the percentile, interpolated", composePercentile},
 		{"percentile_approx(x, fraction[, compression])", "the same, exactly", composePercentile},
 		{"group_concat(x, ...)", "the values joined; takes DISTINCT, ORDER BY and SEPARATOR", composeGroupConcat},
+		{"array_agg(x)", "an array of the values, NULL too; takes DISTINCT and ORDER BY", composeArray},
+		{"array_agg_distinct(x)", "the same, of distinct values", composeDistinctArray},
+		{"retention(conditions)", "for each of an array's conditions, whether it and the first have both held", composeRetention},
+		{"window_funnel(window, time, mode, conditions)", "how many held in turn within so many seconds, or days of a DATE; mode 1 stops at a repeat, 2 at a step out of turn, 4 needs rising times", composeFunnel},
+		{"bitmap_union(bitmap)", "the union", uniting(bitmap)},
+		{"bitmap_intersect(bitmap)", "the intersection", composeBitmapIntersect},
+		{"bitmap_agg(n)", "the bitmap of the numbers", composeBitmapAggregate},
+		{"bitmap_union_count(bitmap)", "the size of the union", composeBitmapCount},
+		{"hll_union | hll_raw_agg(hll)", "the union", uniting(hll)},
+		{"hll_union_agg(hll)", "the estimated size of the union", composeHLLCount},
 		{"grouping | grouping_id(group, ...)", "a bit for each group that the row's grouping set lacks", direct(plan.Grouping)},
 	}}
 }

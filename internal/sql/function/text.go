@@ -81,17 +81,20 @@ func joined(values types.Row, separator string) types.Value {
 
 var concat = computed("concat", infix("||"), func(v types.Row) types.Value { return joined(v, "") }, varchar, varchar)
 
-var concatWithSeparator = &plan.Function{
-	Name: "concat_ws",
-	Native: func(_ *plan.Call, args []plan.Evaluator) plan.Evaluator {
-		return func(row types.Row) (types.Value, error) {
-			v, err := evaluateAll(args, row)
-			if err != nil || !v[0].Valid {
-				return types.Value{}, err
-			}
-			return joined(v[1:], v[0].Str), nil
-		}
-	},
+var concatWithSeparator = &plan.Function{Name: "concat_ws", Native: overRow(func(v types.Row) (types.Value, error) {
+	if !v[0].Valid {
+		return types.Value{}, nil
+	}
+	return joined(v[1:], v[0].Str), nil
+})}
+
+var byteLength = measuring("length", "strlen(%s)", func(text string) int { return len(text) })
+
+func resolveLength(args []plan.Expr) (plan.Expr, error) {
+	if args[0].Type().Kind != types.Varbinary {
+		return byteLength(args)
+	}
+	return computed("length", nil, func(v types.Row) types.Value { return types.NewInt(int64(len(v[0].Str))) }, integer, varbinary)(args)
 }
 
 func left(v types.Row) types.Value {

@@ -63,6 +63,14 @@ func unitOf(e plan.Expr) (string, unit, error) {
 	return name, units[name], nil
 }
 
+// UnitOf returns the unit of a call of date_trunc or time_slice; "" for any other.
+func UnitOf(call *plan.Call) string {
+	if words := strings.Fields(call.Function.Name); words[0] == "date_trunc" || words[0] == "time_slice" {
+		return words[1]
+	}
+	return ""
+}
+
 func resolveDateTrunc(args []plan.Expr) (plan.Expr, error) {
 	name, u, err := unitOf(args[0])
 	if err != nil {
@@ -151,7 +159,7 @@ func resolveTimeSlice(args []plan.Expr) (plan.Expr, error) {
 		return nil, fault.New(fault.Invalid, "time_slice needs a constant, positive interval, and then perhaps FLOOR or CEIL")
 	}
 	n := length.Value.Int()
-	return checked(fmt.Sprint("time_slice ", n, name, side), func(v types.Row) (types.Value, error) {
+	return checked(fmt.Sprint("time_slice ", name, " ", n, side), func(v types.Row) (types.Value, error) {
 		if v[0].Int() < firstInstant.Int() {
 			return types.Value{}, fault.New(fault.OutOfRange, "time_slice cannot take a time before 0001-01-01")
 		}

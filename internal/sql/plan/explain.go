@@ -33,8 +33,10 @@ func Describe(root Node) []string {
 }
 
 var (
-	joinNames = [...]string{InnerJoin: "join", LeftJoin: "left join", RightJoin: "right join", FullJoin: "full join",
-		SemiJoin: "semi join", AntiJoin: "anti join"}
+	joinNames = [...]string{
+		InnerJoin: "join", LeftJoin: "left join", RightJoin: "right join", FullJoin: "full join",
+		SemiJoin: "semi join", AntiJoin: "anti join",
+	}
 	setNames = [...]string{UnionAll: "union all", Union: "union", Intersect: "intersect", Except: "except"}
 )
 
@@ -56,6 +58,8 @@ func describeNode(node Node) string {
 		return "window " + describeAll(n.Measures, WindowMeasure.String)
 	case *Ordered:
 		return "number rows"
+	case *Unnest:
+		return "unnest " + Text(n.Array)
 	case *Filter:
 		return "filter " + Text(n.Predicate)
 	case *Project:
@@ -127,6 +131,9 @@ func writeExpr(text *strings.Builder, e Expr) {
 		} else {
 			text.WriteString(value)
 		}
+	case *Lambda:
+		text.WriteString(e.Element.String() + " -> ")
+		writeExpr(text, e.Body)
 	case *Subquery:
 		text.WriteString("subquery")
 	case *Call:

@@ -2,7 +2,7 @@ package plan
 
 import "github.com/freshetdb/freshet/internal/types"
 
-// Expr is a typed scalar expression: a *Column, *Literal, *Call or *Subquery.
+// Expr is a typed scalar expression: a *Column, *Literal, *Call, *Lambda or *Subquery.
 // Expressions are immutable and may be shared.
 type Expr interface {
 	Type() types.Type
@@ -52,11 +52,22 @@ func Size(e Expr) int {
 	switch e := e.(type) {
 	case *Call:
 		return e.size
+	case *Lambda:
+		return Size(e.Body)
 	case *Subquery:
 		return MaxSize >> 10
 	}
 	return 1
 }
+
+// Lambda is an argument that a function computes for each element of an array.
+type Lambda struct {
+	Element *Column
+	Body    Expr
+}
+
+// Type implements Expr.
+func (l *Lambda) Type() types.Type { return l.Body.Type() }
 
 // SubqueryKind says how a subquery becomes a value.
 type SubqueryKind uint8

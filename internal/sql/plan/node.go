@@ -68,6 +68,15 @@ type Ordered struct {
 	Number *Column
 }
 
+// Unnest repeats each row of its input for each element of an array, which it
+// adds as a column. If Outer is set, a row without elements gets one NULL.
+type Unnest struct {
+	Input   Node
+	Array   Expr
+	Element *Column
+	Outer   bool
+}
+
 // Values is a list of rows of expressions, in order.
 type Values struct {
 	Output []*Column
@@ -221,6 +230,9 @@ func (n *Values) Columns() []*Column { return n.Output }
 
 // Columns implements Node.
 func (n *Ordered) Columns() []*Column { return append(slices.Clip(n.Input.Columns()), n.Number) }
+
+// Columns implements Node.
+func (n *Unnest) Columns() []*Column { return append(slices.Clip(n.Input.Columns()), n.Element) }
 
 // Columns implements Node.
 func (n *Filter) Columns() []*Column { return n.Input.Columns() }

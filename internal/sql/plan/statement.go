@@ -1,9 +1,6 @@
 package plan
 
-import (
-	"github.com/freshetdb/freshet/internal/catalog"
-	"github.com/freshetdb/freshet/internal/fault"
-)
+import "github.com/freshetdb/freshet/internal/catalog"
 
 // Statement is a bound statement: one of the types in this file.
 type Statement interface {
@@ -14,51 +11,67 @@ type Statement interface {
 type Query struct {
 	Root  Node
 	Names []string
+	// Origins, if set, has for each column the stored one that it shows unchanged, if any.
+	Origins []Origin
 }
 
-// Insert adds Source's rows to a table; on a keyed table the last row of each
-// key replaces the stored one. Source has every column of the table, in order,
-// converted and checked.
-type Insert struct {
-	Table  *catalog.Table
-	Source Node
-	// Keep lists the columns of a keyed table that the statement did not name.
-	// An existing row keeps its values in them. Source holds their defaults, or
-	// NULL, unchecked, where there is none.
-	Keep []int
+// Origin is a column of a table, which the query calls Alias. Its Table is nil for a computed column.
+type Origin struct {
+	Table   *catalog.Table
+	Alias   string
+	Ordinal int
 }
 
-// Update replaces rows. Source gives each row's id, then all of its columns,
-// then all of its new columns, converted and checked. Keys do not change.
-type Update struct {
-	Table  *catalog.Table
-	Source Node
+// Write is INSERT, UPDATE or DELETE.
+type Write struct {
+	Table *catalog.Table
+	// Source's rows start, if Chooses is set, with the id and all columns of a stored row. If Produces is set they end
+	// with all columns of a new one, converted and checked. A new row replaces the one that has its key, and keys do not change.
+	Source            Node
+	Chooses, Produces bool
+	// Merge, if set, makes the new rows of an INSERT from those of Source.
+	Merge *Merge
+	// Partition and Order, over Source's columns, are what to sort the rows of a large INSERT by.
+	Partition, Order []Expr
+	Label            string
 }
 
-// Delete removes rows. Source gives each row's id, then all of its columns.
-type Delete struct {
-	Table  *catalog.Table
-	Source Node
+// Merge says what an INSERT stores, one row after the other, given the row that has the same key.
+type Merge struct {
+	// Stored and Given are the columns of that row and of the source's.
+	Stored, Given []*Column
+	// Fresh, over Given, is for a key that is free. Taken, over both, is for one that is not.
+	Fresh, Taken []Expr
+	// Without Taken, such a row is an error unless Ignore is set.
+	Ignore bool
+	// Twice counts such a row twice, as MySQL does after ON DUPLICATE KEY UPDATE.
+	Twice bool
 }
 
-// Define changes the catalog.
+// Define changes the catalog and rows in one commit.
 type Define struct {
-	Change *catalog.Change
-	// Lenient is IF EXISTS or IF NOT EXISTS.
-	Lenient bool
+	// Stages are tables that are created in the bin first. Each one's Table then gets its id.
+	Stages []*catalog.Binned
+	// Alone, if set, is a table that nobody else may write meanwhile.
+	Alone  *catalog.Table
+	Writes []*Write
+	// Counted, if set, is the write whose rows the statement reports.
+	Counted *Write
+	Change  catalog.Change
 }
 
-// Excuses reports whether the change's error is one that IF EXISTS or IF NOT EXISTS makes a success.
-func (d *Define) Excuses(err error) bool {
-	if change := d.Change; change.DropDatabase != "" || change.DropTable != nil || change.DropCube != nil || change.DropView != nil {
-		return d.Lenient && (fault.Is(err, fault.UnknownDatabase) || fault.Is(err, fault.UnknownTable))
+// Then adds steps to the change.
+func (d *Define) Then(steps ...catalog.Change) *Define {
+	for _, step := range steps {
+		d.Change.Steps = append(d.Change.Steps, &step)
 	}
-	return d.Lenient && (fault.Is(err, fault.DatabaseExists) || fault.Is(err, fault.TableExists))
+	return d
 }
 
-// Explain describes how a Query, Insert, Update or Delete would run.
+// Explain describes how a Query or a Write would run or, with Analyze, how it did.
 type Explain struct {
 	Statement Statement
+	Analyze   bool
 }
 
 // Use selects the session's database.
@@ -66,7 +79,13 @@ type Use struct {
 	Database string
 }
 
-// Set assigns session variables.
+// Kill ends a session, or only its statement.
+type Kill struct {
+	Connection int64
+	QueryOnly  bool
+}
+
+// Set assigns variables.
 type Set struct {
 	Assignments []Assignment
 }
@@ -74,26 +93,15 @@ type Set struct {
 // Assignment gives a variable, named in lower case and with the @ of a user's, the value of an
 // expression that refers to no columns. A nil Value is DEFAULT.
 type Assignment struct {
-	Name  string
-	Value Expr
+	Name   string
+	Global bool
+	Value  Expr
 }
 
-// Transaction is BEGIN, COMMIT or ROLLBACK.
-type Transaction uint8
-
-// The transaction statements.
-const (
-	Begin Transaction = iota
-	Commit
-	Rollback
-)
-
-func (*Query) statement()      {}
-func (*Insert) statement()     {}
-func (*Update) statement()     {}
-func (*Delete) statement()     {}
-func (*Define) statement()     {}
-func (*Explain) statement()    {}
-func (*Use) statement()        {}
-func (*Set) statement()        {}
-func (Transaction) statement() {}
+func (*Query) statement()   {}
+func (*Write) statement()   {}
+func (*Define) statement()  {}
+func (*Explain) statement() {}
+func (*Kill) statement()    {}
+func (*Use) statement()     {}
+func (*Set) statement()     {}

@@ -25,6 +25,8 @@ func MapNode(node Node, input func(Node) Node, expr func(Expr) Expr) Node {
 		return pick(&m, node, Shared{m.node(n.Input), n.Table})
 	case *Ordered:
 		return pick(&m, node, Ordered{m.node(n.Input), n.Number})
+	case *Unnest:
+		return pick(&m, node, Unnest{m.node(n.Input), m.optional(n.Array), n.Element, n.Outer})
 	case *Sort:
 		return pick(&m, node, Sort{m.node(n.Input), n.Keys})
 	case *Limit:
@@ -42,6 +44,10 @@ func MapExpr(e Expr, input func(Node) Node, expr func(Expr) Expr) Expr {
 	case *Call:
 		if args := m.exprs(e.Args); m.changes > 0 {
 			return NewCall(e.Function, e.Of, args...)
+		}
+	case *Lambda:
+		if body := m.optional(e.Body); m.changes > 0 {
+			return &Lambda{e.Element, body}
 		}
 	case *Subquery:
 		if operand, query := m.optional(e.Operand), m.node(e.Query); m.changes > 0 {
@@ -91,6 +97,16 @@ func Substitute(root Expr, replace func(Expr) Expr) Expr {
 	return expr(root)
 }
 
+// Replace puts values in the place of columns.
+func Replace(root Expr, columns []*Column, values []Expr) Expr {
+	return Substitute(root, func(part Expr) Expr {
+		if column, ok := part.(*Column); ok && slices.Contains(columns, column) {
+			return values[slices.Index(columns, column)]
+		}
+		return nil
+	})
+}
+
 // Contains reports whether e or an expression in it, outside subqueries' plans, satisfies match.
 func Contains(e Expr, match func(Expr) bool) bool {
 	if match(e) {
@@ -99,6 +115,8 @@ func Contains(e Expr, match func(Expr) bool) bool {
 	switch e := e.(type) {
 	case *Call:
 		return slices.ContainsFunc(e.Args, func(arg Expr) bool { return Contains(arg, match) })
+	case *Lambda:
+		return Contains(e.Body, match)
 	case *Subquery:
 		return e.Operand != nil && Contains(e.Operand, match)
 	}
@@ -118,6 +136,9 @@ func Same(a, b Expr) bool {
 		b, ok := b.(*Call)
 		return ok && a.Function.Name == b.Function.Name && !a.Function.Volatile && a.Of == b.Of &&
 			slices.EqualFunc(a.Args, b.Args, Same)
+	case *Lambda:
+		b, ok := b.(*Lambda)
+		return ok && Same(a.Body, Replace(b.Body, []*Column{b.Element}, []Expr{a.Element}))
 	}
 	return false
 }

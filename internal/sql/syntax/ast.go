@@ -1,9 +1,6 @@
 package syntax
 
-import (
-	"github.com/freshetdb/freshet/internal/catalog"
-	"github.com/freshetdb/freshet/internal/types"
-)
+import "github.com/freshetdb/freshet/internal/types"
 
 // At is a byte offset in a statement's text.
 type At int
@@ -16,13 +13,13 @@ type Node interface {
 	Offset() int
 }
 
-// Statement is a *Query or one of the statement types below.
+// Statement is a *Query or one of the types in statements.go.
 type Statement interface{ Node }
 
-// Expr is a *Literal, *Parameter, *Name, *Variable, *Call, *Cast or *Subquery.
+// Expr is a *Literal, *Parameter, *Name, *Variable, *Call, *Lambda, *Cast or *Subquery.
 type Expr interface{ Node }
 
-// Relation is a *TableName, *Derived, *Files, *Series or *Join.
+// Relation is a *TableName, *Derived, *Files, *TableFunction or *Join.
 type Relation interface{ Node }
 
 // Body is a *Select, *SetOperation, *Values or nested *Query.
@@ -49,7 +46,15 @@ type Name struct {
 // Variable is @@name, in lower case and without its scope. A user's @name keeps its sign.
 type Variable struct {
 	At
-	Name string
+	Name   string
+	Global bool
+}
+
+// Lambda is Parameters -> Body.
+type Lambda struct {
+	At
+	Parameters []string
+	Body       Expr
 }
 
 // Call is a function or operator, named in lower case. The parser spells special
@@ -60,7 +65,7 @@ type Call struct {
 	Name     string
 	Args     []Expr
 	Distinct bool
-	// OrderBy and Separator belong to group_concat.
+	// OrderBy and Separator belong to group_concat and array_agg.
 	OrderBy   []Order
 	Separator Expr
 	Over      *Window
@@ -105,6 +110,8 @@ type Query struct {
 	Body        Body
 	OrderBy     []Order
 	Limit, Skip Expr
+	// Uncached is SQL_NO_CACHE, which dump tools send.
+	Uncached bool
 }
 
 // Order is one item of ORDER BY.
@@ -153,8 +160,19 @@ type Values struct {
 // TableName is a table, view or common table expression.
 type TableName struct {
 	Name
-	Alias string
+	Partitions Partitions
+	Alias      string
 }
+
+// Partitions is [TEMPORARY] PARTITION (names), or PARTITION (column = value). It chooses all if it has neither.
+type Partitions struct {
+	Temporary bool
+	Names     []Name
+	Values    []Assignment
+}
+
+// Given reports whether the clause is there.
+func (p Partitions) Given() bool { return len(p.Names)+len(p.Values) > 0 }
 
 // Derived is a named query, in FROM or in WITH.
 type Derived struct {
@@ -171,9 +189,10 @@ type Files struct {
 	Alias      string
 }
 
-// Series is TABLE(generate_series(Args)).
-type Series struct {
+// TableFunction is a call in FROM. Its arguments may name the relations before it.
+type TableFunction struct {
 	At
+	Name    string
 	Args    []Expr
 	Alias   string
 	Columns []string
@@ -192,124 +211,4 @@ type Join struct {
 	Left, Right Relation
 	On          Expr
 	Using       []Name
-}
-
-// Insert is INSERT INTO.
-type Insert struct {
-	At
-	Table   Name
-	Columns []Name
-	Source  *Query
-}
-
-// Assignment is name = value. A nil Value is DEFAULT.
-type Assignment struct {
-	Name  Name
-	Value Expr
-}
-
-// Update is UPDATE.
-type Update struct {
-	At
-	Table TableName
-	Set   []Assignment
-	Where Expr
-}
-
-// Delete is DELETE.
-type Delete struct {
-	At
-	Table TableName
-	Where Expr
-}
-
-// CreateDatabase is CREATE DATABASE.
-type CreateDatabase struct {
-	Name
-	IfNotExists bool
-}
-
-// ColumnDefinition is a column of CREATE TABLE.
-type ColumnDefinition struct {
-	At
-	catalog.Column
-	// Nullable is set if the definition says NULL.
-	Nullable bool
-}
-
-// CreateTable is CREATE TABLE.
-type CreateTable struct {
-	Name
-	IfNotExists  bool
-	Columns      []ColumnDefinition
-	Model        catalog.Model
-	Key          []Name
-	Comment      string
-	Distribution string
-	HashColumns  []Name
-	SortKey      []Name
-	Properties   []Property
-}
-
-// CreateView is CREATE VIEW or CREATE MATERIALIZED VIEW. Text is its query as typed.
-type CreateView struct {
-	Name
-	Materialized bool
-	IfNotExists  bool
-	OrReplace    bool
-	Columns      []string
-	Comment      string
-	Properties   []Property
-	Query        *Query
-	Text         string
-}
-
-// Object is a kind of thing that DROP and SHOW name.
-type Object uint8
-
-// The objects.
-const (
-	DatabaseObject Object = iota
-	TableObject
-	CubeObject
-	ViewObject
-)
-
-// Drop is DROP.
-type Drop struct {
-	Name
-	Object   Object
-	IfExists bool
-}
-
-// Show lists objects, in Database if that is given, with names that match Like.
-type Show struct {
-	At
-	Object   Object
-	Database string
-	Like     Expr
-}
-
-// Describe lists a table's columns.
-type Describe struct{ Name }
-
-// Explain is EXPLAIN.
-type Explain struct {
-	At
-	Statement Statement
-}
-
-// Use is USE.
-type Use struct{ Name }
-
-// Set assigns system variables.
-type Set struct {
-	At
-	Assignments []Assignment
-}
-
-// Transaction is BEGIN, COMMIT or ROLLBACK, by that Verb.
-type Transaction struct {
-	At
-	Verb string
 }

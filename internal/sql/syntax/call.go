@@ -38,7 +38,12 @@ func (p *parser) functionCall(at At, name string) Expr {
 
 func (p *parser) cast(at At) Expr {
 	cast := &Cast{At: at, Value: p.expr(), Type: types.Of(types.Int)}
-	p.refuse("in CONVERT", "USING")
+	if p.accept("USING") {
+		p.characterSet()
+		p.expect(")")
+		cast.Type = types.Of(types.Varchar)
+		return cast
+	}
 	if !p.accept(",") {
 		p.expect("AS")
 	}
@@ -46,6 +51,7 @@ func (p *parser) cast(at At) Expr {
 		p.acceptAny("INTEGER", "INT")
 	} else {
 		cast.Type = p.columnType()
+		p.textOptions()
 	}
 	p.expect(")")
 	return cast
@@ -76,6 +82,8 @@ func (p *parser) arguments(function *Call) {
 		switch {
 		case p.startsInterval():
 			function.Args = append(function.Args, p.interval()...)
+		case p.startsLambda():
+			function.Args = append(function.Args, p.lambda())
 		case function.Name == "time_slice" && (p.is("FLOOR") || p.is("CEIL")) && p.nextIs(")"):
 			function.Args = append(function.Args, stringAt(p.here(), p.word()))
 		default:
@@ -85,13 +93,37 @@ func (p *parser) arguments(function *Call) {
 			function.Name += " ignore nulls"
 		}
 	}
-	p.refuse("(a lambda or a JSON path)", "->")
-	if function.Name == "group_concat" && p.accept("ORDER", "BY") {
+	if (function.Name == "group_concat" || strings.HasPrefix(function.Name, "array_agg")) && p.accept("ORDER", "BY") {
 		function.OrderBy = list(p, p.order)
 	}
 	if function.Name == "group_concat" && p.accept("SEPARATOR") {
 		function.Separator = p.stringLiteral()
 	}
+}
+
+// startsLambda reports whether parameters and an arrow come next. An arrow to a string after one name is a JSON path.
+func (p *parser) startsLambda() bool {
+	ahead := *p
+	listed := ahead.accept("(")
+	for more := true; more; more = listed && ahead.accept(",") {
+		if !ahead.token.isName() {
+			return false
+		}
+		ahead.advance()
+	}
+	return (!listed || ahead.accept(")")) && ahead.accept("->") && (listed || ahead.token.kind != tokenString)
+}
+
+func (p *parser) lambda() Expr {
+	lambda := &Lambda{At: p.here()}
+	if p.is("(") {
+		lambda.Parameters = parenthesized(p, p.identifier)
+	} else {
+		lambda.Parameters = []string{p.identifier()}
+	}
+	p.expect("->")
+	lambda.Body = p.expr()
+	return lambda
 }
 
 func (p *parser) window() *Window {

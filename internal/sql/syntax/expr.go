@@ -62,7 +62,7 @@ func (p *parser) comparison() Expr {
 		var next Expr
 		if operator := p.acceptAny("=", "<", ">", "<=", ">=", "<>", "!=", "<=>"); operator != "" {
 			p.refuse("after a comparison", "ANY (", "SOME (", "ALL (")
-			next = call(at, operator, left, p.arithmetic(0))
+			next = p.compared(at, operator, left, p.arithmetic(0))
 		} else if next = p.predicate(left); next == nil {
 			return left
 		}
@@ -76,7 +76,6 @@ func (p *parser) predicate(operand Expr) Expr {
 	if p.token.kind != tokenWord {
 		return nil
 	}
-	p.refuse("", "COLLATE")
 	at, before := p.here(), *p
 	negated := p.accept("NOT")
 	var test Expr
@@ -92,11 +91,14 @@ func (p *parser) predicate(operand Expr) Expr {
 		if p.startsNestedQuery() {
 			test = &Subquery{At: at, Operand: operand, Query: p.nestedQuery()}
 		} else {
-			test = call(at, "in", append([]Expr{operand}, parenthesized(p, p.expr)...)...)
+			test = p.among(at, operand, parenthesized(p, p.expr))
 		}
 	case p.accept("LIKE"):
-		test = call(at, "like", operand, p.arithmetic(0))
-		p.refuse("in LIKE", "ESCAPE")
+		pattern := p.arithmetic(0)
+		if p.accept("ESCAPE") {
+			pattern = call(at, "like escape", pattern, p.stringLiteral())
+		}
+		test = call(at, "like", operand, pattern)
 	case p.acceptAny("REGEXP", "RLIKE") != "":
 		test = call(at, "regexp", operand, p.arithmetic(0))
 	default:
@@ -107,6 +109,42 @@ func (p *parser) predicate(operand Expr) Expr {
 		return call(at, "not", test)
 	}
 	return test
+}
+
+// RowValue names the call that stands for (a, b), which only a comparison can take apart.
+const RowValue = "row value"
+
+func partsOf(e Expr) []Expr {
+	if row, ok := e.(*Call); ok && row.Name == RowValue {
+		return row.Args
+	}
+	return nil
+}
+
+// compared spells an equality of row values as one of each part.
+func (p *parser) compared(at At, operator string, left, right Expr) Expr {
+	parts, others := partsOf(left), partsOf(right)
+	if parts == nil || len(parts) != len(others) || operator != "=" && operator != "<=>" && operator != "<>" && operator != "!=" {
+		return call(at, operator, left, right)
+	}
+	all := call(at, "and")
+	if operator == "<>" || operator == "!=" {
+		all.Name = "or"
+	}
+	for i, part := range parts {
+		all.Args = append(all.Args, call(at, operator, part, others[i]))
+	}
+	return all
+}
+
+func (p *parser) among(at At, operand Expr, values []Expr) Expr {
+	if partsOf(operand) == nil {
+		return call(at, "in", append([]Expr{operand}, values...)...)
+	}
+	for i, value := range values {
+		values[i] = p.compared(at, "=", operand, value)
+	}
+	return call(at, "or", append(values, booleanAt(at, false))...)
 }
 
 func (p *parser) isTest(at At, operand Expr) Expr {
@@ -139,6 +177,10 @@ func (t *token) precedence() int {
 // arithmetic reads operators that bind more tightly than the given precedence.
 func (p *parser) arithmetic(above int) Expr {
 	left := p.unary()
+	for p.mode&PipesAsConcat != 0 && p.is("||") {
+		p.descend()
+		left = call(At(p.advance().start), "concat", left, p.unary())
+	}
 	for p.token.precedence() > above {
 		at, operator := p.here(), p.advance()
 		p.descend()
@@ -171,12 +213,12 @@ func (p *parser) interval() []Expr {
 
 func (p *parser) unary() Expr {
 	if p.token.kind != tokenSymbol {
-		return p.primary()
+		return p.postfix()
 	}
 	at, operator := p.here(), p.acceptAny("-", "+", "!", "~")
 	switch {
 	case operator == "":
-		return p.primary()
+		return p.postfix()
 	case operator == "-" && p.token.kind == tokenNumber:
 		return p.numberLiteral(at, "-")
 	}
@@ -201,104 +243,4 @@ func (p *parser) numberLiteral(at At, sign string) Expr {
 	}
 	p.advance()
 	return &Literal{at, constant}
-}
-
-func (p *parser) stringLiteral() Expr { return stringAt(p.here(), p.text()) }
-
-func (p *parser) primary() Expr {
-	at := p.here()
-	switch {
-	case p.token.kind == tokenNumber:
-		return p.numberLiteral(at, "")
-	case p.token.kind == tokenString:
-		return p.stringLiteral()
-	case p.token.kind == tokenWord:
-		return p.wordPrimary()
-	case p.token.kind == tokenQuoted:
-		return new(p.name())
-	case p.accept("?"):
-		p.parameters++
-		return &Parameter{at, p.parameters - 1}
-	case p.is("@@"), p.is("@"):
-		return p.variable()
-	case p.startsNestedQuery():
-		return &Subquery{At: at, Query: p.nestedQuery()}
-	case p.accept("{", "FN"):
-		escaped := p.expr()
-		p.expect("}")
-		return escaped
-	case p.is("["):
-		p.unsupported("an array")
-	case !p.accept("("):
-		p.unexpected("an expression")
-	}
-	inner := p.expr()
-	if p.is(",") {
-		p.unsupported("a row value")
-	}
-	p.expect(")")
-	return inner
-}
-
-var (
-	// bareFunctions are called without parentheses.
-	bareFunctions = wordSet("current_date current_timestamp current_user localtime localtimestamp")
-	// reservedFunctions are reserved words that name functions too.
-	reservedFunctions = wordSet("left right like regexp bitshiftleft bitshiftright bitshiftrightlogical")
-)
-
-func (p *parser) wordPrimary() Expr {
-	at, word := p.here(), strings.ToLower(p.token.text)
-	switch next := p.peek(); {
-	case p.startsInterval():
-		shift := p.interval()
-		p.expect("+")
-		return call(at, "date_add", append([]Expr{p.unary()}, shift...)...)
-	case p.accept("NULL"):
-		return &Literal{At: at}
-	case p.accept("TRUE"), p.accept("FALSE"):
-		return &Literal{at, types.Constant{Type: types.Of(types.Boolean), Value: types.NewBool(word == "true")}}
-	case p.accept("CASE"):
-		return p.caseExpr(at)
-	case p.accept("EXISTS"):
-		return &Subquery{At: at, Exists: true, Query: p.nestedQuery()}
-	case next.kind == tokenString && (word == "date" || word == "datetime" || word == "timestamp"):
-		p.advance()
-		literal := &Cast{at, p.stringLiteral(), types.Of(types.Datetime), true}
-		if word == "date" {
-			literal.Type = types.Of(types.Date)
-		}
-		return literal
-	case next.kind == tokenString && next.start == p.token.end && (word == "x" || word == "b" || word[0] == '_'):
-		p.unsupported("a binary literal")
-	case next.is("(") && (!reserved[word] || reservedFunctions[word]):
-		p.advance()
-		return p.functionCall(at, word)
-	case bareFunctions[word]:
-		p.advance()
-		return call(at, word)
-	case reserved[word]:
-		p.unexpected("an expression")
-	}
-	return new(p.name())
-}
-
-func (p *parser) caseExpr(at At) Expr {
-	result := call(at, "case")
-	if !p.is("WHEN") {
-		result = call(at, "case operand", p.expr())
-	}
-	for more := true; more; more = p.is("WHEN") {
-		p.expect("WHEN")
-		condition := p.expr()
-		p.expect("THEN")
-		result.Args = append(result.Args, condition, p.expr())
-	}
-	var otherwise Expr = &Literal{At: at}
-	if p.accept("ELSE") {
-		otherwise = p.expr()
-	}
-	p.expect("END")
-	result.Args = append(result.Args, otherwise)
-	return result
 }

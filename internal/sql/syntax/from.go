@@ -12,16 +12,20 @@ func (p *parser) aliasAndColumns() (alias string, columns []string) {
 func (p *parser) from() Relation {
 	defer p.restoreDepth(p.depth)
 	p.descend()
-	relation := p.joins()
+	relation := p.joins(p.relation())
 	for at := p.here(); p.accept(","); at = p.here() {
 		p.descend()
-		relation = &Join{At: at, Kind: "INNER", Left: relation, Right: p.joins()}
+		next := p.relation()
+		if _, lateral := next.(*TableFunction); lateral {
+			relation = p.joins(&Join{At: at, Kind: "INNER", Left: relation, Right: next})
+		} else {
+			relation = &Join{At: at, Kind: "INNER", Left: relation, Right: p.joins(next)}
+		}
 	}
 	return relation
 }
 
-func (p *parser) joins() Relation {
-	relation := p.relation()
+func (p *parser) joins(relation Relation) Relation {
 	for {
 		p.refuse("", "NATURAL")
 		join := &Join{At: p.here(), Kind: p.acceptAny("LEFT", "RIGHT", "FULL"), Left: relation}
@@ -57,31 +61,75 @@ func (p *parser) joins() Relation {
 
 func (p *parser) relation() Relation {
 	at := p.here()
-	p.refuse("in FROM", "LATERAL")
+	if p.accept("LATERAL") && p.is("(") {
+		p.unsupported("LATERAL before a query")
+	}
 	switch {
 	case p.startsNestedQuery():
 		derived := &Derived{At: at, Query: p.nestedQuery()}
 		derived.Alias, derived.Columns = p.aliasAndColumns()
 		return derived
-	case p.accept("TABLE", "("):
-		if !p.accept("GENERATE_SERIES") {
-			p.unsupported("the table function " + p.token.text)
-		}
-		series := &Series{At: at, Args: parenthesized(p, p.expr)}
-		p.expect(")")
-		series.Alias, series.Columns = p.aliasAndColumns()
-		return series
 	case p.accept("("):
 		nested := p.from()
 		p.expect(")")
 		return nested
 	case p.is("FILES") && p.nextIs("("):
-		p.advance()
-		return &Files{at, parenthesized(p, p.property), p.alias()}
+		return p.files()
 	case p.token.kind == tokenWord && p.nextIs("("):
-		p.unsupported("the table function " + p.token.text)
+		return p.tableFunction()
 	}
-	name := p.name()
-	p.refuse("after a table", "PARTITION", "FOR VERSION AS OF", "FOR TIMESTAMP AS OF", "[")
-	return &TableName{name, p.alias()}
+	table := p.tableName()
+	p.refuse("after a table", "FOR VERSION AS OF", "FOR TIMESTAMP AS OF")
+	// A view always has what its table has.
+	p.accept("[", "_SYNC_MV_", "]")
+	p.indexHint()
+	if table.Alias = p.alias(); table.Alias != "" {
+		p.indexHint()
+	}
+	return &table
+}
+
+func (p *parser) indexHint() {
+	if p.accept("USE", "INDEX") || p.accept("FORCE", "INDEX") || p.accept("IGNORE", "INDEX") {
+		parenthesized(p, p.word)
+	}
+}
+
+func (p *parser) files() *Files {
+	return &Files{At(p.advance().start), parenthesized(p, p.property), p.alias()}
+}
+
+func (p *parser) tableFunction() Relation {
+	wrapped := p.accept("TABLE", "(")
+	function := &TableFunction{At: p.here(), Name: strings.ToLower(p.word())}
+	if !p.accept("(", ")") {
+		function.Args = parenthesized(p, p.expr)
+	}
+	if wrapped {
+		p.expect(")")
+	}
+	function.Alias, function.Columns = p.aliasAndColumns()
+	return function
+}
+
+func (p *parser) tableName() TableName { return TableName{Name: p.name(), Partitions: p.partitions()} }
+
+func (p *parser) partitions() (chosen Partitions) {
+	chosen.Temporary = p.accept("TEMPORARY", "PARTITION") || p.accept("TEMPORARY", "PARTITIONS")
+	if ahead := *p; !chosen.Temporary && !p.accept("PARTITION") && (!ahead.accept("PARTITIONS", "(") || !p.accept("PARTITIONS")) {
+		return chosen
+	}
+	if !p.is("(") {
+		chosen.Names = []Name{p.name()}
+		return chosen
+	}
+	parenthesized(p, func() bool {
+		if p.nextIs("=") {
+			chosen.Values = append(chosen.Values, p.assignment())
+		} else {
+			chosen.Names = append(chosen.Names, p.name())
+		}
+		return true
+	})
+	return chosen
 }

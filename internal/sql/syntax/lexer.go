@@ -85,7 +85,7 @@ func (l *lexer) skipBlanks() error {
 
 var setVar = regexp.MustCompile(`(?i)\bSET_VAR\s*\(`)
 
-var longSymbols = []string{"<=>", "<=", ">=", "<>", "!=", "&&", "||", "@@", "->", ":="}
+var longSymbols = []string{"<=>", "->>", "<=", ">=", "<>", "!=", "&&", "||", "@@", "->", ":="}
 
 func (l *lexer) next() (token, error) {
 	if err := l.skipBlanks(); err != nil {
@@ -197,6 +197,3 @@ func Split(text string) (statements []string, rest string) {
 		}
 	}
 }
-
-// QuoteName spells a name so that it is read back as it is.
-func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -2,6 +2,8 @@
 package syntax
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -19,6 +21,10 @@ type parser struct {
 	previousEnd int
 	depth       int
 	parameters  int
+	mode        Mode
+	uncached    bool
+	// binary is set if the text is not all UTF-8, which only a string need not be.
+	binary bool
 }
 
 type failure struct{ err error }
@@ -32,25 +38,48 @@ type Parsed struct {
 	Hints *Set
 }
 
-// Parse parses one statement.
-func Parse(text string) (parsed Parsed, err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case failure:
-			err = cause.err
-		default:
-			panic(cause)
-		}
-	}()
+// Mode has the parts of sql_mode that change what a statement means.
+type Mode uint8
+
+// The modes.
+const (
+	PipesAsConcat Mode = 1 << iota
+	SortNullsLast
+)
+
+func recoverFailure(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case failure:
+		*err = cause.err
+	default:
+		panic(cause)
+	}
+}
+
+// ParseExpression parses an expression that a definition keeps.
+func ParseExpression(text string) (e Expr, err error) {
+	defer recoverFailure(&err)
 	p := parser{lexer: lexer{source: text}}
-	p.checkEncoding()
 	p.advance()
+	return p.expr(), nil
+}
+
+// Parse parses one statement.
+func Parse(text string, mode Mode) (parsed Parsed, err error) {
+	defer recoverFailure(&err)
+	p := parser{lexer: lexer{source: text}, mode: mode, binary: !utf8.ValidString(text)}
+	if p.advance(); p.token.kind == tokenEnd && strings.TrimSpace(text) != "" {
+		return Parsed{Statement: &Inert{}}, nil
+	}
 	parsed.Statement = p.statement()
 	for p.accept(";") {
 		if p.token.kind != tokenEnd && !p.is(";") {
 			p.fail(fault.Syntax, "syntax error: send one statement at a time")
 		}
+	}
+	if query, ok := parsed.Statement.(*Query); ok {
+		query.Uncached = p.uncached
 	}
 	if p.token.kind != tokenEnd {
 		p.unexpected("the end of the statement")
@@ -68,20 +97,9 @@ func (p *parser) setVarHints() *Set {
 		hint := &parser{lexer: lexer{source: p.source, at: offset}}
 		hint.advance()
 		hint.expect("SET_VAR")
-		set.Assignments = append(set.Assignments, parenthesized(hint, hint.setting)...)
+		set.Settings = slices.Concat(set.Settings, slices.Concat(parenthesized(hint, hint.settings)...))
 	}
 	return set
-}
-
-func (p *parser) checkEncoding() {
-	if utf8.ValidString(p.source) {
-		return
-	}
-	for offset, r := range p.source {
-		if _, size := utf8.DecodeRuneInString(p.source[offset:]); r == utf8.RuneError && size == 1 {
-			panic(failure{fault.At(offset, fault.BadValue, "the statement is not valid UTF-8")})
-		}
-	}
 }
 
 func (p *parser) here() At { return At(p.token.start) }
@@ -92,8 +110,38 @@ func (p *parser) advance() token {
 	if err != nil {
 		panic(failure{err})
 	}
+	if p.binary && next.kind != tokenString {
+		checkEncoding(next)
+	}
 	p.token, p.previousEnd = next, current.end
 	return current
+}
+
+func checkEncoding(t token) {
+	if !utf8.ValidString(t.text) {
+		panic(failure{fault.At(t.start, fault.BadValue, "the statement is not valid UTF-8")})
+	}
+}
+
+// since returns the text from an offset to the end of the last token, for a definition to keep.
+func (p *parser) since(start int) string {
+	text := p.source[start:p.previousEnd]
+	checkEncoding(token{text: text, start: start})
+	// The text may start or end inside an executable comment, as that of a dumped view does.
+	var kept strings.Builder
+	for l, end := (lexer{source: text, executable: true}), 0; ; l.executable = true {
+		next, err := l.next()
+		if err != nil || next.kind == tokenEnd {
+			return kept.String()
+		}
+		if gap := text[end:next.start]; strings.Contains(gap, "*/") {
+			kept.WriteByte(' ')
+		} else {
+			kept.WriteString(gap)
+		}
+		kept.WriteString(text[next.start:next.end])
+		end = next.end
+	}
 }
 
 // peek returns the token after the current one; the end where it is malformed.
@@ -203,6 +251,9 @@ var reserved = wordSet(`all and as asc between bitshiftleft bitshiftright bitshi
 	null on or order outer over partition qualify regexp right rlike select set table then true union update using values
 	when where window with xor`)
 
+// Reserved lists the words that cannot be bare names.
+func Reserved() []string { return slices.Sorted(maps.Keys(reserved)) }
+
 func (t *token) isName() bool {
 	if t.kind != tokenWord {
 		return t.kind == tokenQuoted
@@ -238,7 +289,19 @@ func (p *parser) text() string {
 	if p.token.kind != tokenString {
 		p.unexpected("a string")
 	}
+	checkEncoding(p.token)
 	return p.advance().text
+}
+
+// option reads [=] and a word, a string or a number.
+func (p *parser) option() string {
+	if p.accept("="); p.token.kind == tokenString {
+		return p.text()
+	}
+	if p.token.kind == tokenNumber {
+		return p.advance().text
+	}
+	return p.word()
 }
 
 // list reads items separated by commas.
@@ -263,4 +326,11 @@ func (p *parser) property() Property {
 	p.expect("=")
 	property.Value = p.text()
 	return property
+}
+
+func (p *parser) properties() []Property {
+	if !p.accept("PROPERTIES") || p.accept("(", ")") {
+		return nil
+	}
+	return parenthesized(p, p.property)
 }

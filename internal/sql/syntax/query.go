@@ -1,5 +1,7 @@
 package syntax
 
+import "strings"
+
 // usualWidth is room enough for most rows of VALUES.
 const usualWidth = 16
 
@@ -46,26 +48,42 @@ func (p *parser) nestedQuery() *Query {
 func (p *parser) query() *Query {
 	defer p.restoreDepth(p.depth)
 	p.descend()
-	query := &Query{At: p.here()}
-	if p.accept("WITH") {
-		p.refuse("in WITH", "RECURSIVE")
-		query.With = list(p, p.commonTable)
-		p.refuse("after WITH", "UPDATE", "DELETE", "INSERT")
+	return p.queryAfter(p.here(), p.with())
+}
+
+func (p *parser) with() []*Derived {
+	if !p.accept("WITH") {
+		return nil
 	}
-	query.Body = p.union()
-	if p.accept("ORDER", "BY") {
-		query.OrderBy = list(p, p.order)
-	}
-	if p.accept("LIMIT") {
-		query.Limit = p.primary()
-		if p.accept(",") {
-			query.Skip, query.Limit = query.Limit, p.primary()
-		} else if p.accept("OFFSET") {
-			query.Skip = p.primary()
-		}
-	}
+	p.refuse("in WITH", "RECURSIVE")
+	return list(p, p.commonTable)
+}
+
+func (p *parser) queryAfter(at At, with []*Derived) *Query {
+	query := &Query{At: at, With: with, Body: p.union(), OrderBy: p.orderBy()}
+	query.Limit, query.Skip = p.limit()
 	p.refuse("", "FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE", "INTO OUTFILE")
 	return query
+}
+
+func (p *parser) orderBy() []Order {
+	if !p.accept("ORDER", "BY") {
+		return nil
+	}
+	return list(p, p.order)
+}
+
+func (p *parser) limit() (limit, skip Expr) {
+	if !p.accept("LIMIT") {
+		return nil, nil
+	}
+	if limit = p.primary(); p.accept(",") {
+		return p.primary(), limit
+	}
+	if p.accept("OFFSET") {
+		skip = p.primary()
+	}
+	return limit, skip
 }
 
 func (p *parser) commonTable() *Derived {
@@ -80,7 +98,7 @@ func (p *parser) commonTable() *Derived {
 
 func (p *parser) order() Order {
 	order := Order{Expr: p.expr(), Descending: p.acceptAny("ASC", "DESC") == "DESC"}
-	order.NullsFirst = p.accept("NULLS", "FIRST") || !p.accept("NULLS", "LAST") && !order.Descending
+	order.NullsFirst = p.accept("NULLS", "FIRST") || !p.accept("NULLS", "LAST") && order.Descending == (p.mode&SortNullsLast != 0)
 	return order
 }
 
@@ -127,7 +145,7 @@ func (p *parser) simpleBody() Body {
 	}
 	p.expect("SELECT")
 	block := &Select{At: at, Distinct: p.acceptAny("DISTINCT", "ALL") == "DISTINCT"}
-	p.acceptAny("SQL_NO_CACHE", "SQL_CACHE")
+	p.uncached = p.acceptAny("SQL_NO_CACHE", "SQL_CACHE") == "SQL_NO_CACHE" || p.uncached
 	block.Items = list(p, p.item)
 	if p.accept("FROM") && !p.accept("DUAL") {
 		block.From = p.from()
@@ -150,7 +168,10 @@ func (p *parser) simpleBody() Body {
 
 // valuesRow reads one row. width carries the last row's length, to size this one.
 func (p *parser) valuesRow(width *int) []Expr {
-	p.expect("(")
+	p.accept("ROW")
+	if p.expect("("); p.accept(")") {
+		return nil
+	}
 	row := make([]Expr, 0, *width)
 	for more := true; more; more = p.accept(",") {
 		row = append(row, p.exprOrDefault())
@@ -183,6 +204,23 @@ func (p *parser) item() Item {
 		item.Alias = p.alias()
 	}
 	return item
+}
+
+// Heading returns the name of an item without an alias: its text, with the names of functions in lower case.
+func (i *Item) Heading() string {
+	if _, isCall := i.Expr.(*Call); !isCall {
+		return strings.ToValidUTF8(i.Text, "?")
+	}
+	heading := []byte(i.Text)
+	for l := (lexer{source: i.Text}); ; {
+		next, err := l.next()
+		if err != nil || next.kind == tokenEnd {
+			return strings.ToValidUTF8(string(heading), "?")
+		}
+		if lower := strings.ToLower(next.text); next.kind == tokenWord && l.byteAt(0) == '(' && lower != "cast" && !reserved[lower] && len(lower) == len(next.text) {
+			copy(heading[next.start:], lower)
+		}
+	}
 }
 
 func (p *parser) alias() string {

@@ -1,49 +1,64 @@
 package syntax
 
-import (
-	"strings"
-
-	"github.com/freshetdb/freshet/internal/types"
-)
+import "strings"
 
 // otherStatements start statements of the dialect that are not implemented.
-var otherStatements = wordSet(`admin alter analyze backup cache call cancel check deallocate do execute export flush grant
-	install kill load lock merge optimize pause prepare recover refresh release rename replace restore resume revoke savepoint
-	stop submit suspend sync truncate uninstall unlock`)
+var otherStatements = wordSet(`admin backup cache call cancel check deallocate do execute export flush grant
+	install load merge optimize pause prepare refresh restore resume revoke stop submit suspend uninstall`)
 
 func (p *parser) statement() Statement {
 	at := p.here()
-	switch {
-	case p.startsQuery() || p.is("("):
-		return p.query()
-	case p.accept("INSERT"):
-		return p.insert(at)
-	case p.accept("UPDATE"):
-		return p.update(at)
-	case p.accept("DELETE"):
-		return p.delete(at)
-	case p.accept("BEGIN"), p.accept("START", "TRANSACTION"):
-		return p.transaction(at, "BEGIN")
-	case p.accept("COMMIT"):
-		return p.transaction(at, "COMMIT")
-	case p.accept("ROLLBACK"):
-		return p.transaction(at, "ROLLBACK")
-	case p.accept("CREATE"):
-		return p.create()
-	case p.accept("DROP"):
-		return p.drop()
-	case p.accept("USE"):
-		return &Use{p.name()}
-	case p.accept("SET"):
-		return &Set{at, list(p, p.setting)}
-	case p.accept("SHOW"):
-		return p.show(at)
-	case p.acceptAny("EXPLAIN", "DESCRIBE", "DESC") != "":
-		return p.explain(at)
-	case p.token.kind == tokenWord && otherStatements[strings.ToLower(p.token.text)]:
-		p.unsupported(strings.ToUpper(p.token.text))
+	if p.token.kind != tokenWord && !p.is("(") {
+		p.unexpected("a statement")
 	}
-	p.unexpected("a statement")
+	with := p.with()
+	switch {
+	case p.accept("UPDATE"):
+		return p.update(at, with)
+	case p.accept("DELETE"):
+		return p.delete(at, with)
+	case with != nil || p.startsQuery() || p.is("("):
+		return p.queryAfter(at, with)
+	}
+	start := *p
+	switch verb := strings.ToUpper(p.advance().text); verb {
+	case "INSERT", "REPLACE":
+		return p.insert(at, verb)
+	case "BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "LOCK", "UNLOCK":
+		return p.transaction(&Transaction{At: at, Verb: verb})
+	case "CREATE":
+		return p.create()
+	case "ALTER":
+		return p.alter()
+	case "DROP":
+		return p.drop(at)
+	case "TRUNCATE":
+		p.accept("TABLE")
+		return &Truncate{p.tableName()}
+	case "RECOVER":
+		return p.recover()
+	case "RENAME":
+		return p.rename(at)
+	case "USE":
+		return &Use{p.name()}
+	case "SET":
+		return p.set(at)
+	case "SHOW":
+		return p.show(at)
+	case "EXPLAIN", "DESCRIBE", "DESC":
+		return p.explain(at)
+	case "KILL":
+		return &Kill{At: at, QueryOnly: p.acceptAny("QUERY", "CONNECTION") == "QUERY", Connection: p.primary()}
+	case "ANALYZE":
+		return p.analyze(at)
+	case "SYNC":
+		return &Inert{At: at}
+	default:
+		if otherStatements[strings.ToLower(verb)] {
+			start.unsupported(verb)
+		}
+	}
+	start.unexpected("a statement")
 	return nil
 }
 
@@ -55,90 +70,77 @@ func (p *parser) refuseObject(verb string) {
 	p.unsupported(verb + " " + strings.ToUpper(p.token.text))
 }
 
-func (p *parser) transaction(at At, verb string) Statement {
-	_ = p.accept("WORK") || verb == "BEGIN" && p.accept("WITH", "CONSISTENT", "SNAPSHOT")
-	p.refuse("after "+verb, "TO SAVEPOINT", "TO", "READ ONLY", "READ WRITE", "AND", "WITH LABEL")
-	return &Transaction{at, verb}
+func (p *parser) transaction(t *Transaction) Statement {
+	switch t.Verb {
+	case "START":
+		p.expect("TRANSACTION")
+		t.Verb = "BEGIN"
+		for more := true; more; more = p.accept(",") {
+			_ = p.accept("WITH", "CONSISTENT", "SNAPSHOT") || p.accept("READ", "WRITE")
+			t.ReadOnly = p.accept("READ", "ONLY") || t.ReadOnly
+		}
+	case "RELEASE":
+		p.expect("SAVEPOINT")
+		fallthrough
+	case "SAVEPOINT":
+		t.Savepoint = strings.ToLower(p.identifier())
+	case "LOCK", "UNLOCK":
+		if p.acceptAny("TABLES", "TABLE") == "" {
+			p.refuseObject(t.Verb)
+		}
+		if t.ReadOnly = true; t.Verb == "LOCK" {
+			list(p, func() bool { return p.tableLock(t) })
+		}
+	default:
+		if p.accept("WORK"); t.Verb == "ROLLBACK" && p.accept("TO") {
+			p.accept("SAVEPOINT")
+			t.Verb, t.Savepoint = "ROLLBACK TO", strings.ToLower(p.identifier())
+		}
+	}
+	p.refuse("after "+t.Verb, "AND", "WITH LABEL")
+	return t
+}
+
+func (p *parser) tableLock(t *Transaction) bool {
+	if p.name(); !p.is("READ") && !p.is("WRITE") {
+		p.alias()
+	}
+	if p.accept("WRITE") {
+		t.ReadOnly = false
+		return true
+	}
+	p.expect("READ")
+	return p.accept("LOCAL")
+}
+
+// analyze reads ANALYZE TABLE. The executor keeps its statistics current by itself.
+func (p *parser) analyze(at At) Statement {
+	if p.acceptAny("FULL", "SAMPLE"); !p.accept("TABLE") {
+		p.refuseObject("ANALYZE")
+	}
+	inert := &Inert{at, list(p, p.name)}
+	if p.is("(") {
+		parenthesized(p, p.name)
+	}
+	_ = p.accept("WITH", "SYNC", "MODE") || p.accept("WITH", "ASYNC", "MODE")
+	p.properties()
+	return inert
 }
 
 func (p *parser) explain(at At) Statement {
-	p.refuse("after EXPLAIN", "ANALYZE")
-	p.acceptAny("VERBOSE", "COSTS", "LOGICAL")
-	if p.token.isName() {
-		return &Describe{p.name()}
-	}
-	if !p.startsQuery() && !p.is("(") && !p.is("INSERT") && !p.is("UPDATE") && !p.is("DELETE") {
+	explain := &Explain{At: at, Analyze: p.acceptAny("ANALYZE", "VERBOSE", "COSTS", "LOGICAL") == "ANALYZE"}
+	switch {
+	case p.is("FILES") && p.nextIs("("):
+		return &Show{At: at, Topic: "FILES", Files: p.files()}
+	case p.token.isName() && (!p.is("REPLACE") || !p.nextIs("INTO")):
+		show := &Show{At: at, Topic: "COLUMNS", Subject: new(p.name())}
+		if p.accept("ALL") {
+			show.Topic = "ALL COLUMNS"
+		}
+		return show
+	case !p.startsQuery() && !p.is("(") && !p.is("INSERT") && !p.is("REPLACE") && !p.is("UPDATE") && !p.is("DELETE"):
 		p.unexpected("SELECT, INSERT, UPDATE or DELETE")
 	}
-	return &Explain{at, p.statement()}
-}
-
-func (p *parser) show(at At) Statement {
-	show := &Show{At: at}
-	switch {
-	case p.acceptAny("DATABASES", "SCHEMAS") != "":
-		show.Object = DatabaseObject
-	case p.accept("TABLES"):
-		show.Object = TableObject
-	case p.accept("MATERIALIZED", "VIEWS"):
-		show.Object = CubeObject
-	case p.accept("COLUMNS", "FROM"):
-		return &Describe{p.name()}
-	default:
-		p.refuseObject("SHOW")
-	}
-	if show.Object != DatabaseObject && p.acceptAny("FROM", "IN") != "" {
-		show.Database = p.identifier()
-	}
-	if p.accept("LIKE") {
-		show.Like = p.stringLiteral()
-	}
-	p.refuse("in SHOW", "WHERE")
-	return show
-}
-
-func (p *parser) setting() Assignment {
-	p.refuse("in SET", "GLOBAL", "@@ GLOBAL", "TRANSACTION", "SESSION TRANSACTION", "PASSWORD", "CATALOG", "WAREHOUSE", "ROLE")
-	at := p.here()
-	if p.accept("NAMES") {
-		names := Assignment{Name{at, []string{"character_set_client"}}, p.settingValue()}
-		if p.accept("COLLATE") {
-			p.settingValue()
-		}
-		return names
-	}
-	p.acceptAny("SESSION", "LOCAL")
-	name := p.variable().Name
-	if p.acceptAny("=", ":=") == "" {
-		p.unexpected("'='")
-	}
-	if name[0] == '@' {
-		return Assignment{Name{at, []string{name}}, p.expr()}
-	}
-	return Assignment{Name{at, []string{name}}, p.settingValue()}
-}
-
-// settingValue reads an expression, or a bare word such as ON as a string.
-func (p *parser) settingValue() Expr {
-	if p.accept("DEFAULT") {
-		return nil
-	}
-	if (p.is("ON") || p.token.isName()) && !p.nextIs("(") {
-		return stringAt(p.here(), p.word())
-	}
-	return p.expr()
-}
-
-func (p *parser) variable() *Variable {
-	at := p.here()
-	if p.accept("@") {
-		return &Variable{at, "@" + strings.ToLower(p.word())}
-	}
-	p.accept("@@")
-	_ = p.accept("SESSION", ".") || p.accept("LOCAL", ".") || p.accept("GLOBAL", ".")
-	return &Variable{at, strings.ToLower(p.word())}
-}
-
-func stringAt(at At, text string) *Literal {
-	return &Literal{at, types.Constant{Type: types.Of(types.Varchar), Value: types.NewString(text)}}
+	explain.Statement = p.statement()
+	return explain
 }

@@ -1,50 +1,81 @@
 package syntax
 
-import "github.com/freshetdb/freshet/internal/fault"
-
-func (p *parser) insert(at At) Statement {
-	p.refuse("in INSERT", "OVERWRITE", "IGNORE", "INTO FILES (")
-	p.accept("INTO")
-	insert := &Insert{At: at, Table: p.name()}
-	p.refuse("in INSERT", "PARTITION", "WITH LABEL", "BY NAME", "SET")
-	if p.is("(") && !p.startsNestedQuery() {
-		insert.Columns = parenthesized(p, p.name)
+func (p *parser) insert(at At, verb string) Statement {
+	insert := &Insert{At: at, Verb: verb}
+	if modifier := p.acceptAny("IGNORE", "OVERWRITE"); modifier != "" && verb == "INSERT" {
+		insert.Verb = modifier
 	}
-	p.refuse("in INSERT", "PROPERTIES")
-	insert.Source = p.query()
-	p.refuse("", "ON DUPLICATE KEY UPDATE")
+	p.refuse("in INSERT", "INTO FILES (")
+	p.acceptAny("INTO", "TABLE")
+	insert.Table = p.tableName()
+	for more := true; more; {
+		switch {
+		case p.accept("WITH", "LABEL"):
+			insert.Label = p.option()
+		case p.accept("BY", "NAME"):
+			insert.ByName = true
+		case p.is("PROPERTIES"):
+			insert.Properties = p.properties()
+		case insert.Columns == nil && p.accept("(", ")"):
+			insert.Columns = []Name{}
+		case insert.Columns == nil && p.is("(") && !p.startsNestedQuery():
+			insert.Columns = parenthesized(p, p.name)
+		default:
+			more = false
+		}
+	}
+	if start := p.here(); insert.Columns == nil && p.accept("SET") {
+		var row []Expr
+		for _, assignment := range list(p, p.assignment) {
+			insert.Columns, row = append(insert.Columns, assignment.Name), append(row, assignment.Value)
+		}
+		insert.Source = &Query{At: start, Body: &Values{start, [][]Expr{row}}}
+	} else {
+		insert.Source = p.query()
+	}
+	if p.accept("AS") {
+		insert.Alias = p.identifier()
+	}
+	if p.accept("ON", "DUPLICATE", "KEY", "UPDATE") {
+		insert.OnDuplicate = list(p, p.assignment)
+	}
 	return insert
 }
 
-func (p *parser) update(at At) Statement {
-	update := &Update{At: at, Table: TableName{p.name(), p.alias()}}
+func (p *parser) assignment() Assignment {
+	name := p.name()
+	p.expect("=")
+	return Assignment{name, p.exprOrDefault()}
+}
+
+func (p *parser) update(at At, with []*Derived) Statement {
+	update := &Update{At: at, With: with, Table: p.target()}
 	p.refuse("in UPDATE", "JOIN", "INNER JOIN", "LEFT JOIN")
 	p.expect("SET")
-	update.Set = list(p, func() Assignment {
-		name := p.name()
-		p.expect("=")
-		return Assignment{name, p.exprOrDefault()}
-	})
-	p.refuse("in UPDATE", "FROM")
-	update.Where = p.requiredWhere("UPDATE")
-	return update
+	update.Set = list(p, p.assignment)
+	return p.chosenRows(update, "FROM")
 }
 
-func (p *parser) delete(at At) Statement {
+func (p *parser) delete(at At, with []*Derived) Statement {
 	p.expect("FROM")
-	target := TableName{p.name(), p.alias()}
-	p.refuse("in DELETE", "USING", "PARTITION")
-	return &Delete{at, target, p.requiredWhere("DELETE")}
+	return p.chosenRows(&Update{At: at, With: with, Table: p.target()}, "USING")
 }
 
-func (p *parser) requiredWhere(verb string) Expr {
-	if p.token.kind == tokenEnd || p.is(";") {
-		p.fail(fault.Invalid, "%s needs a WHERE clause; write WHERE true for every row", verb)
+func (p *parser) target() TableName {
+	table := p.tableName()
+	table.Alias = p.alias()
+	return table
+}
+
+func (p *parser) chosenRows(update *Update, joining string) Statement {
+	if p.accept(joining) {
+		update.From = p.from()
 	}
-	p.expect("WHERE")
-	where := p.expr()
-	p.refuse("in "+verb, "ORDER BY", "LIMIT")
-	return where
+	if p.accept("WHERE") {
+		update.Where = p.expr()
+	}
+	p.refuse("in UPDATE or DELETE", "ORDER BY", "LIMIT")
+	return update
 }
 
 func (p *parser) exprOrDefault() Expr {

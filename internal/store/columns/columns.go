@@ -12,9 +12,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/store/disk"
-	"github.com/freshetdb/freshet/internal/types"
 )
 
 // Format is that of the tables in a segment's file.
@@ -42,8 +42,11 @@ func Open(executor *engine.Engine, dir string, checkpointed func(path string) er
 
 // Create returns a new, empty segment. Its file is made when it is first needed.
 // A name is made of letters and digits.
-func (s *Store) Create(name string, schema []types.Type) *Segment {
-	segment := &Segment{store: s, name: name, schema: schema}
+func (s *Store) Create(name string, schema *catalog.Table) *Segment {
+	segment := &Segment{store: s, name: name, schema: schema, present: map[string]bool{}}
+	for _, column := range Names(schema, nil) {
+		segment.present[column] = true
+	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.segments[name] = segment
@@ -51,7 +54,7 @@ func (s *Store) Create(name string, schema []types.Type) *Segment {
 }
 
 // Attach returns a segment whose file has been checkpointed.
-func (s *Store) Attach(name string, schema []types.Type) (*Segment, error) {
+func (s *Store) Attach(name string, schema *catalog.Table) (*Segment, error) {
 	s.mutex.Lock()
 	segment := s.segments[name]
 	s.mutex.Unlock()

@@ -8,24 +8,18 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// IDColumn is the column that holds each row's id.
-const IDColumn = "id"
-
 // imageOverheadBytes is what a waiting row takes beyond its content.
 const imageOverheadBytes = 32
-
-// Column names the column that holds a table's column of the given ordinal.
-func Column(ordinal int) string { return "c" + strconv.Itoa(ordinal) }
 
 // Segment is a file of rows, each with its id.
 //
@@ -34,13 +28,16 @@ func Column(ordinal int) string { return "c" + strconv.Itoa(ordinal) }
 // last of those commits. The file has no log, so after a crash it is as of its
 // last marker, and Enqueue then skips the commits that it already has.
 type Segment struct {
-	store  *Store
-	name   string
-	schema []types.Type
+	store *Store
+	name  string
+	// schema is the version of the table in which the segment takes rows. present names the columns of its file.
+	schema  *catalog.Table
+	present map[string]bool
 
 	// writing is held for each change to the file. DuckDB can lose a commit that races a checkpoint.
 	writing  sync.Mutex
 	attached atomic.Bool
+	durable  atomic.Bool
 	dirty    bool
 	applied  uint64
 	marker   atomic.Uint64
@@ -59,6 +56,9 @@ func (s *Segment) Name() string { return s.name }
 // Table returns the SQL name of the segment's rows.
 func (s *Segment) Table() string { return s.database() + ".versions" }
 
+// NamedIn reports whether some of the executor's text names the segment.
+func (s *Segment) NamedIn(text string) bool { return strings.Contains(text, s.database()+".") }
+
 func (s *Segment) database() string { return "segment_" + s.name }
 
 func (s *Segment) path() string { return filepath.Join(s.store.dir, s.name+suffix) }
@@ -76,6 +76,15 @@ func (s *Segment) open() error {
 		return err
 	}
 	s.attached.Store(true)
+	s.durable.Store(true)
+	found, err := s.store.engine.Describe(context.Background(), "FROM "+s.Table())
+	if err != nil {
+		return err
+	}
+	clear(s.present)
+	for _, column := range found {
+		s.present[column.Name] = true
+	}
 	sql := "SELECT max(applied), max(format) FROM " + s.database() + ".markers"
 	bigint := types.Of(types.BigInt)
 	return s.store.engine.Each(context.Background(), sql, []types.Type{bigint, bigint}, func(row types.Row) error {
@@ -95,8 +104,8 @@ func (s *Segment) create() error {
 		return err
 	}
 	definitions := []string{IDColumn + " BIGINT USING COMPRESSION bitpacking"}
-	for i, t := range s.schema {
-		definitions = append(definitions, Column(i)+" "+t.Physical())
+	for _, column := range s.schema.Columns {
+		definitions = append(definitions, nameOf(&column)+" "+column.Type.Physical())
 	}
 	err := s.store.exec("CREATE TABLE %s (%s); CREATE TABLE %s.markers (applied BIGINT, format BIGINT)",
 		s.Table(), strings.Join(definitions, ", "), s.database())
@@ -174,24 +183,6 @@ func (s *Segment) catchUp(commit uint64) error {
 	return nil
 }
 
-// Relation returns a table expression of rows in memory, with the columns of a segment.
-func Relation(inputs *engine.Inputs, schema []types.Type, images []commitlog.Image) string {
-	source := inputs.Relation(append([]types.Type{types.Of(types.BigInt)}, schema...), len(images), func(i int, dst types.Row) {
-		dst[0] = types.NewInt(images[i].ID)
-		images[i].Row.Unpack(schema, dst[1:])
-	})
-	return fmt.Sprintf("%s AS images(%s, %s)", source, IDColumn, List(len(schema)))
-}
-
-// List names the columns of a table of the given width.
-func List(width int) string {
-	names := make([]string, width)
-	for i := range names {
-		names[i] = Column(i)
-	}
-	return strings.Join(names, ", ")
-}
-
 // Insert appends a query's rows, all or none, in their order. Each has its id first.
 func (s *Segment) Insert(ctx context.Context, query string) error {
 	s.writing.Lock()
@@ -204,7 +195,7 @@ func (s *Segment) insert(ctx context.Context, query string) error {
 		return err
 	}
 	s.dirty = true
-	return s.store.engine.Exec(ctx, "INSERT INTO "+s.Table()+" "+query)
+	return s.store.engine.Exec(ctx, "INSERT INTO "+s.Table()+" ("+List(s.schema)+") "+query)
 }
 
 // Checkpoint makes the segment durable, with at least its rows up to a commit.
@@ -222,6 +213,7 @@ func (s *Segment) Checkpoint(commit uint64) error {
 		return fmt.Errorf("checkpoint %s: %w", s.path(), err)
 	}
 	s.dirty = false
+	s.durable.Store(true)
 	s.marker.Store(s.applied)
 	return nil
 }
@@ -231,8 +223,22 @@ func (s *Segment) Within(commit uint64) bool { return s.reached.Load() <= commit
 
 // Count returns the number of rows in the segment's table.
 func (s *Segment) Count(ctx context.Context) (int64, error) {
+	if !s.attached.Load() {
+		return 0, nil
+	}
 	return s.store.engine.Count(ctx, s.Table())
 }
+
+// Bytes returns the size of the segment's file.
+func (s *Segment) Bytes() int64 {
+	if info, err := os.Stat(s.path()); err == nil {
+		return info.Size()
+	}
+	return 0
+}
+
+// Durable reports whether the segment has a file that a crash leaves whole.
+func (s *Segment) Durable() bool { return s.durable.Load() }
 
 // Marker returns the last commit whose rows are durable in the segment.
 func (s *Segment) Marker() uint64 { return s.marker.Load() }

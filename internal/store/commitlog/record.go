@@ -15,7 +15,8 @@ import (
 type Record struct {
 	Commit uint64
 	// Time is in microseconds since 1970.
-	Time       int64
+	Time int64
+	// Definition takes effect after the writes.
 	Definition *catalog.Change
 	Writes     []Write
 }
@@ -31,6 +32,8 @@ type Write struct {
 	Changes []Change
 	Load    *Load
 	Merge   *Merge
+	// Number is the highest that the table's AUTO_INCREMENT has given or been given.
+	Number int64
 }
 
 // Image is one version of a row. Ids count from 1.
@@ -82,7 +85,7 @@ func (r *Record) Append(dst []byte) []byte {
 	dst = binary.AppendUvarint(appendJSON(dst, r.Definition), uint64(len(r.Writes)))
 	for _, write := range r.Writes {
 		dst = appendJSON(appendJSON(binary.AppendUvarint(dst, uint64(write.Table)), write.Load), write.Merge)
-		dst = binary.AppendUvarint(dst, uint64(len(write.Changes)))
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(write.Number)), uint64(len(write.Changes)))
 		for _, change := range write.Changes {
 			dst = appendImage(appendImage(appendText(dst, change.Key), change.Before), change.After)
 		}
@@ -116,7 +119,7 @@ func Decode(data []byte) (*Record, error) {
 	d := &decoder{data: data}
 	r := &Record{Commit: d.number(), Time: int64(d.number()), Definition: decodeJSON[catalog.Change](d)}
 	for writes := d.number(); writes > 0 && !d.failed; writes-- {
-		write := Write{Table: catalog.ID(d.number()), Load: decodeJSON[Load](d), Merge: decodeJSON[Merge](d)}
+		write := Write{Table: catalog.ID(d.number()), Load: decodeJSON[Load](d), Merge: decodeJSON[Merge](d), Number: int64(d.number())}
 		for changes := d.number(); changes > 0 && !d.failed; changes-- {
 			write.Changes = append(write.Changes, Change{Key: string(d.bytes()), Before: d.image(), After: d.image()})
 		}

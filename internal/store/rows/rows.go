@@ -75,7 +75,11 @@ func (s *Store) Applied() (uint64, error) {
 func AppendKey(dst []byte, table *catalog.Table, row types.Row) []byte {
 	dst = binary.AppendUvarint(dst, uint64(table.ID))
 	for _, ordinal := range table.Key {
-		dst = types.AppendKey(dst, table.Columns[ordinal].Type, row[ordinal])
+		if column := &table.Columns[ordinal]; column.NotNull {
+			dst = types.AppendKey(dst, column.Type, row[ordinal])
+		} else {
+			dst = types.AppendNullableKey(dst, column.Type, row[ordinal])
+		}
 	}
 	return dst
 }

@@ -46,10 +46,10 @@ func (s *Store) Stage(emptyTable bool) (*StagedFile, error) {
 }
 
 // Put adds a row, or for a nil row the mark that it was deleted. Keys must ascend.
-func (f *StagedFile) Put(key []byte, id int64, schema []types.Type, row types.Row) error {
+func (f *StagedFile) Put(key []byte, id int64, layout *types.Layout, row types.Row) error {
 	f.value = binary.AppendUvarint(f.value[:0], uint64(id))
 	if row != nil {
-		f.value = types.AppendPacked(f.value, schema, row)
+		f.value = layout.Append(f.value, row)
 	}
 	return f.writer.Set(key, f.value)
 }

@@ -1,8 +1,8 @@
 package txn
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/rowid"
@@ -59,35 +59,35 @@ func (s *Store) apply(records []*commitlog.Record, rowsApplied uint64) error {
 
 func (d *draft) record(record *commitlog.Record) error {
 	d.next.Commit = record.Commit
-	if record.Definition != nil {
-		return d.define(record.Definition)
-	}
 	for _, write := range record.Writes {
 		var err error
 		switch {
 		case write.Merge != nil:
 			err = d.merge(write.Table, write.Merge)
 		case write.Load != nil:
-			err = d.load(d.edit(write.Table), write.Load)
+			err = d.load(d.edit(write), write.Load)
 		default:
-			d.change(d.edit(write.Table), write.Changes)
+			d.change(d.edit(write), write.Changes)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	if record.Definition != nil {
+		return d.define(record.Definition)
+	}
 	return nil
 }
 
-func (d *draft) edit(id catalog.ID) *edit {
-	at, _ := d.next.find(id)
+func (d *draft) edit(write commitlog.Write) *edit {
+	at, _ := d.next.find(write.Table)
 	table := d.next.tables[at]
 	index := slices.IndexFunc(d.edits, func(e *edit) bool { return e.Table == table })
 	if index < 0 {
 		index, d.next.tables[at] = len(d.edits), new(*table)
 		d.edits = append(d.edits, &edit{Delta: Delta{Table: d.next.tables[at], Since: table.Commit}, visible: table.Visible.Edit()})
 	}
-	d.next.tables[at].Commit = d.next.Commit
+	d.next.tables[at].Commit, d.next.tables[at].number = d.next.Commit, max(table.number, write.Number)
 	return d.edits[index]
 }
 
@@ -117,12 +117,12 @@ func (d *draft) change(e *edit, changes []commitlog.Change) {
 func (d *draft) load(e *edit, load *commitlog.Load) error {
 	table := e.Table
 	if load.Segment != "" {
-		segment, err := d.store.columns.Attach(load.Segment, table.types)
+		segment, err := d.store.columns.Attach(load.Segment, table.Schema)
 		if err != nil {
 			return err
 		}
 		// A table's first load takes its row changes too, so that it stays one segment.
-		if table.stored == 0 {
+		if table.stored == 0 && segment.Holds(table.Schema) {
 			d.retireSegments(table)
 			table.segments = nil
 		}
@@ -147,7 +147,7 @@ func (d *draft) load(e *edit, load *commitlog.Load) error {
 func (d *draft) merge(id catalog.ID, merge *commitlog.Merge) error {
 	at, _ := d.next.find(id)
 	table := new(*d.next.tables[at])
-	merged, err := d.store.columns.Attach(merge.Segment, table.types)
+	merged, err := d.store.columns.Attach(merge.Segment, table.Schema)
 	if err != nil {
 		return err
 	}
@@ -175,11 +175,17 @@ func (d *draft) define(change *catalog.Change) (err error) {
 		return err
 	}
 	defined := map[catalog.ID]bool{}
-	for _, schema := range next.Catalog.Tables() {
-		if defined[schema.ID] = true; next.Table(schema.ID) == nil {
-			table := &Table{Schema: schema, Commit: next.Commit, shared: &shared{types: schema.Types()}}
-			table.segments = []*columns.Segment{d.store.columns.Create("T"+strconv.FormatUint(next.Commit, 10), table.types)}
-			next.tables = append(next.tables, table)
+	for _, schema := range next.Catalog.Stored() {
+		defined[schema.ID] = true
+		at, found := next.find(schema.ID)
+		if !found {
+			next.tables = slices.Insert(next.tables, at, &Table{Commit: next.Commit, shared: &shared{}})
+		}
+		if table := next.tables[at]; table.Schema != schema {
+			if !slices.ContainsFunc(d.edits, func(e *edit) bool { return e.Table == table }) {
+				next.tables[at] = new(*table)
+			}
+			d.adopt(next.tables[at], schema)
 		}
 	}
 	next.tables = slices.DeleteFunc(next.tables, func(table *Table) bool {
@@ -195,4 +201,18 @@ func (d *draft) define(change *catalog.Change) (err error) {
 		return true
 	})
 	return nil
+}
+
+// adopt gives a table a schema. Nothing stored is touched: if there are new columns, row changes go to a new segment.
+func (d *draft) adopt(table *Table, schema *catalog.Table) {
+	table.Schema, table.Layout = schema, schema.Layout()
+	if len(table.segments) > 0 && table.segments[0].Holds(schema) {
+		return
+	}
+	if table.stored == 0 {
+		d.retireSegments(table)
+		table.segments = nil
+	}
+	first := d.store.columns.Create(fmt.Sprintf("T%dv%d", schema.ID, schema.Version), schema)
+	table.segments = append([]*columns.Segment{first}, table.segments...)
 }

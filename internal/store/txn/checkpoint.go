@@ -22,13 +22,20 @@ type checkpoint struct {
 }
 
 type storedTable struct {
-	Commit   uint64    `json:"commit"`
-	Visible  rowid.Set `json:"visible"`
-	Segments []string  `json:"segments"`
-	// Marker is the least that the first segment's marker can be.
-	Marker uint64 `json:"marker"`
-	Stored int64  `json:"stored"`
-	EndID  int64  `json:"endId"`
+	Commit   uint64          `json:"commit"`
+	Visible  rowid.Set       `json:"visible"`
+	Segments []storedSegment `json:"segments"`
+	Stored   int64           `json:"stored"`
+	EndID    int64           `json:"endId"`
+	Number   int64           `json:"number,omitempty"`
+}
+
+type storedSegment struct {
+	Name string `json:"name"`
+	// Empty is set if whatever is in the segment's file is in the log too.
+	Empty bool `json:"empty,omitempty"`
+	// Marker is the least that the file's marker can be.
+	Marker uint64 `json:"marker,omitempty"`
 }
 
 // Checkpoint makes the stores durable up to the latest commit, and trims the log to it.
@@ -43,14 +50,13 @@ func (s *Store) Checkpoint() error {
 	}
 	saved := checkpoint{Commit: snapshot.Commit, Catalog: snapshot.Catalog, Tables: map[catalog.ID]storedTable{}}
 	for _, table := range snapshot.tables {
-		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID}
+		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID, Number: table.number}
 		for _, segment := range table.segments {
 			if err := segment.Checkpoint(snapshot.Commit); err != nil {
 				return err
 			}
-			stored.Segments = append(stored.Segments, segment.Name())
+			stored.Segments = append(stored.Segments, storedSegment{segment.Name(), !segment.Durable(), segment.Marker()})
 		}
-		stored.Marker = table.segments[0].Marker()
 		saved.Tables[table.Schema.ID] = stored
 	}
 	content, err := json.Marshal(saved)

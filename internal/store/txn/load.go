@@ -5,8 +5,10 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/store/columns"
@@ -30,7 +32,7 @@ type stage struct {
 }
 
 func (s *Store) newSegment(table *Table) *columns.Segment {
-	return s.columns.Create("L"+rand.Text(), table.types)
+	return s.columns.Create("L"+rand.Text(), table.Schema)
 }
 
 // Source spells a query, with inputs that stay valid while it runs.
@@ -41,7 +43,7 @@ var idOnly = []types.Type{types.Of(types.BigInt)}
 // Load adds any number of rows, and returns how many. The query gives the id of
 // the row that each one replaces, or 0, and then its columns.
 func (w *Writer) Load(ctx context.Context, source Source) (int64, error) {
-	if err := w.stageOperations(ctx); err != nil {
+	if err := w.Spill(ctx); err != nil {
 		return 0, err
 	}
 	return w.load(ctx, source)
@@ -71,7 +73,7 @@ func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 	if w.stage.segment == nil {
 		w.stage.segment = w.store.newSegment(w.table)
 	}
-	list := columns.List(len(w.table.types))
+	list := strings.Join(columns.Names(w.table.Schema, nil), ", ")
 	if err := w.stage.segment.Insert(ctx, fmt.Sprintf("SELECT %s, %s FROM (%s) AS source(replaced, %[2]s)", number, list, query)); err != nil {
 		return 0, err
 	}
@@ -85,7 +87,7 @@ func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 
 // Remove deletes any number of rows, and returns how many. The query gives their ids.
 func (w *Writer) Remove(ctx context.Context, source Source) (int64, error) {
-	if err := w.stageOperations(ctx); err != nil {
+	if err := w.Spill(ctx); err != nil {
 		return 0, err
 	}
 	ids, err := w.collect(ctx, source)
@@ -117,11 +119,12 @@ func (w *Writer) hide(ids rowid.Set) {
 	w.added, w.removed, w.stage.current = w.added.Minus(ids), removed.Set(), false
 }
 
-func (w *Writer) stageOperations(ctx context.Context) error {
+// Spill moves the writes that are held in memory to a staged load.
+func (w *Writer) Spill(ctx context.Context) error {
 	images, replaced := w.net()
 	if len(images) > 0 {
 		_, err := w.load(ctx, func(inputs *engine.Inputs) (string, error) {
-			return "SELECT * FROM " + columns.Relation(inputs, w.table.types, images), nil
+			return "SELECT * FROM " + columns.Relation(inputs, w.table.Schema, images), nil
 		})
 		if err != nil {
 			return err
@@ -149,7 +152,7 @@ func (w *Writer) stagedRows(inputs *engine.Inputs) string {
 
 // settle stages every operation, and then leaves one row for each key.
 func (w *Writer) settle(ctx context.Context) error {
-	if err := w.stageOperations(ctx); err != nil || w.settled || !w.table.Schema.Keyed() {
+	if err := w.Spill(ctx); err != nil || w.settled || !w.table.Schema.Keyed() {
 		return err
 	}
 	return w.writeRowFiles(ctx)
@@ -178,8 +181,8 @@ func (w *Writer) reconcile(ctx context.Context, blind bool) (*commitlog.Load, er
 	latest := w.store.Snapshot()
 	defer latest.Release()
 	now := latest.Table(w.table.Schema.ID)
-	if now == nil {
-		return nil, errTableDropped
+	if now == nil || now.Schema.Rules != w.table.Schema.Rules {
+		return nil, catalog.ErrChanged
 	}
 	clashing, err := w.clashing(ctx, now)
 	if err != nil {
@@ -206,10 +209,14 @@ func (w *Writer) clashing(ctx context.Context, now *Table) (rowid.Set, error) {
 		return rowid.Set{}, nil
 	}
 	return w.collect(ctx, func(inputs *engine.Inputs) (string, error) {
-		key := now.Schema.Key
-		source, err := now.Scan(inputs, append([]int{-1}, key...), newer)
-		return fmt.Sprintf("SELECT %s FROM %s AS newer SEMI JOIN (SELECT %s FROM %s) AS staged USING (%[3]s)",
-			columns.IDColumn, source, selection(key), w.stagedRows(inputs)), err
+		schema := w.table.Schema
+		var same []string
+		for _, name := range columns.Names(schema, schema.Key) {
+			same = append(same, fmt.Sprintf("newer.%[1]s IS NOT DISTINCT FROM staged.%[1]s", name))
+		}
+		source, err := now.Scan(inputs, schema, append([]int{-1}, schema.Key...), newer)
+		return fmt.Sprintf("SELECT %s FROM %s AS newer SEMI JOIN (FROM %s) AS staged ON %s",
+			columns.IDColumn, source, w.stagedRows(inputs), strings.Join(same, " AND ")), err
 	})
 }
 

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/columns"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
@@ -27,7 +28,7 @@ func (s *Store) mergeAfterLoads(ctx context.Context) {
 	for {
 		snapshot := s.Snapshot()
 		for _, table := range snapshot.tables {
-			if err := s.merge(ctx, table); err != nil && ctx.Err() == nil && !errors.Is(err, errTableDropped) {
+			if err := s.merge(ctx, table); err != nil && ctx.Err() == nil && !errors.Is(err, catalog.ErrChanged) {
 				s.Logger.Warn("segments stay apart until the next load", "table", table.Schema.Name, "cause", err)
 			}
 		}
@@ -50,15 +51,22 @@ func (s *Store) merge(ctx context.Context, table *Table) error {
 	}
 	merged := s.newSegment(table)
 	merge := &commitlog.Merge{Segment: merged.Name()}
-	var sources []string
 	for _, segment := range chosen {
-		merge.Replaces, sources = append(merge.Replaces, segment.Name()), append(sources, "FROM "+segment.Table())
+		merge.Replaces = append(merge.Replaces, segment.Name())
 	}
-	if err = merged.Insert(ctx, strings.Join(sources, " UNION ALL ")); err == nil {
+	var inputs engine.Inputs
+	defer inputs.Release()
+	some := *table
+	some.segments = chosen
+	source, err := some.scan(&inputs, table.Schema, columns.List(table.Schema), "", nil)
+	if err == nil {
+		err = merged.Insert(ctx, "FROM "+source)
+	}
+	if err == nil {
 		err = merged.Checkpoint(0)
 	}
 	if err == nil {
-		err = s.submit(&request{record: commitlog.Record{Writes: []commitlog.Write{{Table: table.Schema.ID, Merge: merge}}}})
+		err = s.submit(&request{record: commitlog.Record{Writes: []commitlog.Write{{Table: table.Schema.ID, Merge: merge}}}, rules: []int{table.Schema.Rules}})
 	}
 	if err != nil && !fault.Is(err, fault.Unavailable) {
 		return errors.Join(err, merged.Remove())

@@ -68,6 +68,7 @@ func (s *Store) recover() error {
 	}
 	for _, table := range s.current.Load().tables {
 		table.lastID.Store(table.endID)
+		table.lastNumber.Store(table.number)
 	}
 	return s.sweep()
 }
@@ -145,26 +146,25 @@ func (s *Store) readCheckpoint() (*checkpoint, error) {
 
 func (s *Store) restore(saved *checkpoint) (*Snapshot, error) {
 	snapshot := &Snapshot{Commit: saved.Commit, Catalog: saved.Catalog}
-	for _, schema := range saved.Catalog.Tables() {
+	for _, schema := range saved.Catalog.Stored() {
 		stored := saved.Tables[schema.ID]
 		table := &Table{
-			Schema: schema, Commit: stored.Commit, Visible: stored.Visible,
-			stored: stored.Stored, endID: stored.EndID, shared: &shared{types: schema.Types()},
+			Schema: schema, Layout: schema.Layout(), Commit: stored.Commit, Visible: stored.Visible,
+			stored: stored.Stored, endID: stored.EndID, number: stored.Number, shared: &shared{},
 		}
-		for _, name := range stored.Segments {
-			if stored.Stored == 0 {
-				// Whatever is in this file is in the log too.
-				table.segments = append(table.segments, s.columns.Create(name, table.types))
+		for _, file := range stored.Segments {
+			if file.Empty {
+				table.segments = append(table.segments, s.columns.Create(file.Name, schema))
 				continue
 			}
-			segment, err := s.columns.Attach(name, table.types)
+			segment, err := s.columns.Attach(file.Name, schema)
 			if err != nil {
 				return nil, err
 			}
+			if segment.Marker() < file.Marker {
+				return nil, fault.New(fault.Corrupt, "a column file of table '%s' is older than the checkpoint", schema.Name)
+			}
 			table.segments = append(table.segments, segment)
-		}
-		if stored.Stored > 0 && table.segments[0].Marker() < stored.Marker {
-			return nil, fault.New(fault.Corrupt, "the column file of table '%s' is older than the checkpoint", schema.Name)
 		}
 		snapshot.tables = append(snapshot.tables, table)
 	}

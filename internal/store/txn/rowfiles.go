@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -30,7 +30,7 @@ func (w *Writer) writeRowFiles(ctx context.Context) error {
 		p := &keyPass{writer: w, replaces: w.table.Visible.Len() > 0}
 		// Among rows of one key the last to be staged comes first, and wins.
 		err := p.run(ctx, ", rowid DESC", func(inputs *engine.Inputs) (string, error) {
-			return fmt.Sprintf("SELECT %s, %s FROM %s", columns.IDColumn, columns.List(len(w.table.types)), w.stagedRows(inputs)), nil
+			return "FROM " + w.stagedRows(inputs), nil
 		})
 		if err != nil {
 			return err
@@ -49,7 +49,7 @@ func (w *Writer) writeTombstones(ctx context.Context) error {
 	}
 	p := &keyPass{writer: w, tombstones: true}
 	err := p.run(ctx, "", func(inputs *engine.Inputs) (string, error) {
-		source, err := w.table.Scan(inputs, append([]int{-1}, w.table.Schema.Key...), w.removed)
+		source, err := w.table.Scan(inputs, w.table.Schema, append([]int{-1}, w.table.Schema.Key...), w.removed)
 		return "SELECT * FROM " + source, err
 	})
 	if err == nil {
@@ -83,7 +83,8 @@ func (p *keyPass) run(ctx context.Context, tiebreak string, source Source) error
 	}
 	if err = p.attempt(ctx, query); errors.Is(err, errUnsorted) {
 		p.sorted = true
-		err = p.attempt(ctx, query+" ORDER BY "+selection(p.writer.table.Schema.Key)+tiebreak)
+		schema := p.writer.table.Schema
+		err = p.attempt(ctx, query+" ORDER BY "+strings.Join(columns.Names(schema, schema.Key), " NULLS FIRST, ")+" NULLS FIRST"+tiebreak)
 	}
 	return err
 }
@@ -91,11 +92,11 @@ func (p *keyPass) run(ctx context.Context, tiebreak string, source Source) error
 func (p *keyPass) schema() []types.Type {
 	table := p.writer.table
 	if !p.tombstones {
-		return slices.Concat(idOnly, table.types)
+		return slices.Concat(idOnly, table.Layout.Columns)
 	}
 	schema := slices.Clone(idOnly)
 	for _, ordinal := range table.Schema.Key {
-		schema = append(schema, table.types[ordinal])
+		schema = append(schema, table.Layout.Columns[ordinal])
 	}
 	return schema
 }
@@ -211,7 +212,7 @@ func (p *keyPass) encode(run []*engine.Chunk, previous []byte) (err error) {
 		if key, previous = previous, key; p.tombstones {
 			row = nil
 		}
-		return file.Put(previous, id, w.table.types, row)
+		return file.Put(previous, id, w.table.Layout, row)
 	}
 	for _, chunk := range run {
 		if err := chunk.Each(put); err != nil {

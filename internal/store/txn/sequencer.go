@@ -26,6 +26,8 @@ type request struct {
 	snapshot uint64
 	// blind requests do not depend on what they overwrite, and so cannot conflict.
 	blind bool
+	// rules has, for each write, the Rules of the schema that it was checked against.
+	rules []int
 	done  chan error
 }
 
@@ -35,9 +37,19 @@ func (s *Store) submit(r *request) error {
 	return <-r.done
 }
 
-// Define commits a change to the catalog.
+// Define commits a change to the catalog. It fails with a Conflict if the change does not apply to the latest one.
 func (s *Store) Define(change *catalog.Change) error {
 	return s.submit(&request{record: commitlog.Record{Definition: change}})
+}
+
+// Stage creates a table in the bin, and gives the entry and its table their id.
+func (s *Store) Stage(entry *catalog.Binned) error {
+	r := &request{record: commitlog.Record{Definition: &catalog.Change{Stage: entry}}}
+	err := s.submit(r)
+	if err == nil {
+		entry.ID, entry.Table.ID = catalog.ID(r.record.Commit), catalog.ID(r.record.Commit)
+	}
+	return err
 }
 
 // group is the commits that share one sync.
@@ -115,12 +127,12 @@ func (s *Store) admit(g *group, r *request) error {
 	record.Commit, record.Time = latest.Commit+uint64(len(g.records))+1, time.Now().UnixMicro()
 	if record.Definition != nil {
 		if _, err := latest.Catalog.Apply(record.Definition, catalog.ID(record.Commit)); err != nil {
-			return err
+			return fault.New(fault.Conflict, "%v", err)
 		}
 	}
 	g.note()
 	for i := range record.Writes {
-		if err := g.resolve(r, &record.Writes[i], latest); err != nil {
+		if err := g.resolve(r, i, latest); err != nil {
 			return err
 		}
 	}
@@ -148,14 +160,14 @@ func conflictOn(table *catalog.Table) error {
 	return fault.New(fault.Conflict, "another transaction changed the same rows of '%s' first; try restarting transaction", table.Name)
 }
 
-var errTableDropped = fault.New(fault.Conflict, "a table was dropped while the transaction wrote to it; try restarting transaction")
-
 // resolve checks that each before image is still current, and numbers the new rows.
-func (g *group) resolve(r *request, write *commitlog.Write, latest *Snapshot) error {
+func (g *group) resolve(r *request, index int, latest *Snapshot) error {
+	write := &r.record.Writes[index]
 	table := latest.Table(write.Table)
-	if table == nil {
-		return errTableDropped
+	if table == nil || table.Schema.Rules != r.rules[index] {
+		return catalog.ErrChanged
 	}
+	write.Number = table.lastNumber.Load()
 	for i := range write.Changes {
 		change := &write.Changes[i]
 		current, err := g.current(change, table, r.snapshot, latest)

@@ -3,6 +3,7 @@ package txn
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +32,7 @@ type Snapshot struct {
 // Table is one table at one commit.
 type Table struct {
 	Schema *catalog.Table
+	Layout *types.Layout
 	// Commit is the last commit that changed the table.
 	Commit uint64
 	// Visible holds the ids of the table's rows.
@@ -40,20 +42,48 @@ type Table struct {
 	segments []*columns.Segment
 	// stored counts those versions, whose ids are all below endID.
 	stored, endID int64
+	// number is the highest that AUTO_INCREMENT had reached at the last commit.
+	number int64
 	*shared
 }
 
 // shared is what all states of a table have in common.
 type shared struct {
-	types []types.Type
 	// lastID is the last row id that was handed out, perhaps to a load that never commits.
 	lastID atomic.Int64
+	// lastNumber is the same for AUTO_INCREMENT.
+	lastNumber atomic.Int64
 	// turn is held shared by each commit, and exclusively by a writer that must meet no conflict.
 	turn sync.RWMutex
 }
 
-// Types lists the types of the table's columns.
-func (t *Table) Types() []types.Type { return t.types }
+// Number returns the table's next AUTO_INCREMENT number, and false if there are no more.
+func (t *Table) Number() (int64, bool) {
+	for {
+		last := t.lastNumber.Load()
+		if next := max(last+1, t.Schema.FirstNumber); last == math.MaxInt64 || t.lastNumber.CompareAndSwap(last, next) {
+			return next, last < math.MaxInt64
+		}
+	}
+}
+
+// NoteNumber keeps AUTO_INCREMENT above a number that a row was given.
+func (t *Table) NoteNumber(n int64) {
+	for last := t.lastNumber.Load(); last < n && !t.lastNumber.CompareAndSwap(last, n); {
+		last = t.lastNumber.Load()
+	}
+}
+
+// NextNumber returns what Number would give now.
+func (t *Table) NextNumber() int64 { return max(t.lastNumber.Load()+1, t.Schema.FirstNumber) }
+
+// Bytes returns the size of the table's column files.
+func (t *Table) Bytes() (bytes int64) {
+	for _, segment := range t.segments {
+		bytes += segment.Bytes()
+	}
+	return bytes
+}
 
 // Snapshot returns the latest snapshot, which has every acknowledged commit.
 func (s *Store) Snapshot() *Snapshot {
@@ -100,26 +130,31 @@ func (s *Snapshot) Table(id catalog.ID) *Table {
 	return nil
 }
 
+// TableIn returns the table whose stored rows some of the executor's text names; nil if it names none.
+func (s *Snapshot) TableIn(text string) *Table {
+	for _, table := range s.tables {
+		if slices.ContainsFunc(table.segments, func(segment *columns.Segment) bool { return segment.NamedIn(text) }) {
+			return table
+		}
+	}
+	return nil
+}
+
 // selection names the columns of the given ordinals, where a negative one is the row id.
-func selection(ordinals []int) string {
+func selection(schema *catalog.Table, ordinals []int) string {
 	if len(ordinals) == 0 {
 		return "1"
 	}
-	names := make([]string, len(ordinals))
-	for i, ordinal := range ordinals {
-		if names[i] = columns.IDColumn; ordinal >= 0 {
-			names[i] = columns.Column(ordinal)
-		}
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(columns.Names(schema, ordinals), ", ")
 }
 
 // Scan returns a table expression of some columns of the row versions with the
-// given ids, which need not be visible any more. A snapshot must pin the table.
-func (t *Table) Scan(inputs *engine.Inputs, ordinals []int, ids rowid.Set) (string, error) {
+// given ids, which need not be visible any more. The ordinals are those of any
+// version of the table's schema. A snapshot must pin the table.
+func (t *Table) Scan(inputs *engine.Inputs, schema *catalog.Table, ordinals []int, ids rowid.Set) (string, error) {
 	first, end := ids.Bounds()
 	filter := fmt.Sprintf("%[1]s AND %[2]s >= %[3]d AND %[2]s < %[4]d", where(inputs, ids), columns.IDColumn, first, end)
-	return t.scan(inputs, ordinals, filter, nil)
+	return t.scan(inputs, schema, selection(schema, ordinals), filter, nil)
 }
 
 // visibleFilter selects the table's rows. Any
@@ -139,18 +174,20 @@ func where(inputs *engine.Inputs, ids rowid.Set) string {
 }
 
 // scan selects from the table's segments through a filter, and from further sources as they are.
-func (t *Table) scan(inputs *engine.Inputs, ordinals []int, filter string, sources []string) (string, error) {
+func (t *Table) scan(inputs *engine.Inputs, schema *catalog.Table, selected, filter string, sources []string) (string, error) {
 	if t.stored > 0 {
 		for _, segment := range t.segments {
 			if err := segment.CatchUp(t.Commit); err != nil {
 				return "", err
 			}
-			sources = append(sources, segment.Table()+filter)
+			if source := segment.Source(schema); source != "" {
+				sources = append(sources, source+filter)
+			}
 		}
 	}
 	if len(sources) == 0 {
-		sources = []string{columns.Relation(inputs, t.types, nil)}
+		sources = []string{columns.Relation(inputs, schema, nil)}
 	}
-	prefix := "SELECT " + selection(ordinals) + " FROM "
+	prefix := "SELECT " + selected + " FROM "
 	return "(" + prefix + strings.Join(sources, " UNION ALL "+prefix) + ")", nil
 }

@@ -25,13 +25,18 @@ type Transaction struct {
 	// Blind may be set if what the transaction writes does not depend on the rows
 	// that it overwrites. It then cannot lose a conflict.
 	Blind bool
+	// Committed is the number of the transaction's commit, once it has made one.
+	Committed uint64
+	// Definition, if set, changes the catalog in the same commit. Guard then makes that commit, once the writes are ready.
+	Definition *catalog.Change
+	Guard      func(commit func() error) error
 }
 
 // Begin starts a transaction at the latest snapshot.
 func (s *Store) Begin() *Transaction { return &Transaction{store: s, snapshot: s.Snapshot()} }
 
-// BeginAlone starts a transaction that writes only one table, and keeps every
-// other writer out of it until the transaction ends.
+// BeginAlone starts a transaction that keeps every other writer out of a table until
+// it ends. Any other table that it writes must be one that nobody else can.
 func (s *Store) BeginAlone(id catalog.ID) *Transaction {
 	table := s.current.Load().Table(id)
 	if table == nil {
@@ -79,6 +84,25 @@ func (t *Transaction) Write(id catalog.ID, statement func(*Writer) error) (err e
 	return statement(w)
 }
 
+// Savepoint is a transaction's writes at one moment.
+type Savepoint map[*Writer]pending
+
+// Save returns a savepoint.
+func (t *Transaction) Save() Savepoint {
+	saved := Savepoint{}
+	for _, w := range t.writers {
+		saved[w] = w.pending
+	}
+	return saved
+}
+
+// RollbackTo drops the writes since a savepoint. Later savepoints are of no use after that.
+func (t *Transaction) RollbackTo(saved Savepoint) {
+	for _, w := range t.writers {
+		w.restore(saved[w])
+	}
+}
+
 // CanGet reports whether Get works on a table: it is keyed, and the transaction has staged no load for it.
 func (t *Transaction) CanGet(table *catalog.Table) bool {
 	w := t.written(table.ID)
@@ -95,10 +119,10 @@ func (t *Transaction) Get(table *catalog.Table, row types.Row) (commitlog.Image,
 
 // Scan returns a table expression of some columns of a table as the transaction
 // sees it. A negative ordinal is the row id.
-func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, id catalog.ID, ordinals []int) (string, error) {
-	table, w := t.snapshot.Table(id), t.written(id)
+func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, schema *catalog.Table, ordinals []int) (string, error) {
+	table, w, selected := t.snapshot.Table(schema.ID), t.written(schema.ID), selection(schema, ordinals)
 	if w == nil {
-		return table.scan(inputs, ordinals, table.visibleFilter(inputs), nil)
+		return table.scan(inputs, schema, selected, table.visibleFilter(inputs), nil)
 	}
 	visible := table.Visible.Edit()
 	var own []string
@@ -115,9 +139,9 @@ func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, id catalo
 		for _, id := range replaced {
 			visible.Remove(id)
 		}
-		own = []string{columns.Relation(inputs, table.types, images)}
+		own = []string{columns.Relation(inputs, schema, images)}
 	}
-	return table.scan(inputs, ordinals, where(inputs, visible.Set()), own)
+	return table.scan(inputs, schema, selected, where(inputs, visible.Set()), own)
 }
 
 // Rollback ends the transaction and drops its writes.
@@ -151,18 +175,21 @@ func (t *Transaction) Commit(ctx context.Context) (err error) {
 			writers = append(writers, w)
 		}
 	}
-	if len(writers) == 0 {
+	if len(writers) == 0 && t.Definition == nil {
 		return nil
 	}
 	if err := errors.Join(ctx.Err(), t.store.waitForColumns()); err != nil {
 		return err
+	}
+	if t.Definition != nil {
+		return t.Guard(func() error { return t.submit(ctx, writers) })
 	}
 	return t.submit(ctx, writers)
 }
 
 // submit takes the tables' turns in the order of their ids, so that commits cannot deadlock.
 func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
-	r := &request{snapshot: t.snapshot.Commit, blind: t.Blind}
+	r := &request{snapshot: t.snapshot.Commit, blind: t.Blind, record: commitlog.Record{Definition: t.Definition}}
 	for _, w := range writers {
 		switch turn := &w.table.turn; {
 		case w.table.shared == t.turn:
@@ -180,12 +207,14 @@ func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
 				return err
 			}
 		}
-		r.record.Writes = append(r.record.Writes, write)
+		r.record.Writes, r.rules = append(r.record.Writes, write), append(r.rules, w.table.Schema.Rules)
 	}
 	if r.record.Alone() {
 		defer t.store.wakeMerger()
 	}
-	return t.store.submit(r)
+	err := t.store.submit(r)
+	t.Committed = r.record.Commit
+	return err
 }
 
 // waitForColumns slows a writer down while the column store is far behind.

@@ -1,8 +1,6 @@
 package txn
 
 import (
-	"slices"
-
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/rows"
@@ -88,42 +86,37 @@ func (w *Writer) privateID(key string) int64 {
 // should then be undone, and run again through Load or Remove.
 func (w *Writer) Full() bool { return w.bytes > w.store.Limits.RecordBytes }
 
-// Put inserts a row, replacing the one that has its key. That row's values stay in the columns
-// of keep, which must be empty once the writes are staged.
-func (w *Writer) Put(row types.Row, keep []int) error {
-	schema := w.table.Schema
+// Put inserts a row, replacing the one that has its key.
+func (w *Writer) Put(row types.Row) (err error) {
 	var key string
 	var before commitlog.Image
-	if schema.Keyed() {
-		var err error
-		key = rows.Key(schema, row)
+	if w.table.Schema.Keyed() {
+		key = rows.Key(w.table.Schema, row)
 		if before, err = w.get(key); err != nil {
 			return err
 		}
 	}
-	if len(keep) > 0 {
-		row = slices.Clone(row)
-		if err := w.fillIn(row, keep, before.Row); err != nil {
-			return err
-		}
-	}
-	w.add(key, before, types.Pack(w.table.types, row))
+	w.add(key, before, w.table.Layout.Pack(row))
 	return nil
 }
 
-func (w *Writer) fillIn(row types.Row, keep []int, before types.Packed) error {
-	existing := row
-	if before != "" {
-		existing = make(types.Row, len(row))
-		before.Unpack(w.table.types, existing)
+// Merge stores what merge makes of the row that has the given one's key, which is nil if there
+// is none. If merge gives nil nothing changes. The writes must not be staged.
+func (w *Writer) Merge(row types.Row, merge func(stored types.Row) (types.Row, error)) error {
+	key := rows.Key(w.table.Schema, row)
+	before, err := w.get(key)
+	if err != nil {
+		return err
 	}
-	for _, ordinal := range keep {
-		column := &w.table.Schema.Columns[ordinal]
-		if row[ordinal] = existing[ordinal]; column.NotNull && !row[ordinal].Valid {
-			return column.NullError()
-		}
+	var stored types.Row
+	if before.Row != "" {
+		stored = make(types.Row, len(row))
+		w.table.Layout.Unpack(before.Row, stored)
 	}
-	return nil
+	if row, err = merge(stored); err == nil && row != nil {
+		w.add(key, before, w.table.Layout.Pack(row))
+	}
+	return err
 }
 
 // Replace replaces a row that Scan or Get gave, by one with the same key. A nil row deletes it.
@@ -134,9 +127,9 @@ func (w *Writer) Replace(id int64, old, row types.Row) {
 	}
 	var after types.Packed
 	if row != nil {
-		after = types.Pack(w.table.types, row)
+		after = w.table.Layout.Pack(row)
 	}
-	w.add(key, commitlog.Image{ID: id, Row: types.Pack(w.table.types, old)}, after)
+	w.add(key, commitlog.Image{ID: id, Row: w.table.Layout.Pack(old)}, after)
 }
 
 func (w *Writer) add(key string, before commitlog.Image, after types.Packed) {

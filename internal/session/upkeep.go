@@ -1,0 +1,85 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/freshetdb/freshet/internal/auth"
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/sql/bind"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
+)
+
+const (
+	upkeepInterval = 2 * time.Second
+	// A table's retention is applied after it changes, but for at most one part in retentionShare of the time,
+	// and at least every retentionInterval.
+	retentionShare    = 100
+	retentionInterval = 10 * time.Minute
+)
+
+// retained is when a table's retention was last applied.
+type retained struct {
+	commit    uint64
+	version   int
+	at, pause time.Time
+}
+
+// Sweep deletes the hidden tables of statements that a crash cut short. No statement may be running.
+func (s *Service) Sweep() { s.emptyBin(true) }
+
+// Upkeep empties the bin of what has expired, and applies the tables' rules of retention, until ctx ends.
+func (s *Service) Upkeep(ctx context.Context) {
+	ticker := time.NewTicker(upkeepInterval)
+	defer ticker.Stop()
+	for last := map[catalog.ID]retained{}; ; {
+		s.emptyBin(false)
+		last = s.retainAll(ctx, last)
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (s *Service) emptyBin(scratch bool) {
+	snapshot := s.Store.Snapshot()
+	defer snapshot.Release()
+	for _, entry := range snapshot.Catalog.Bin {
+		orphan := entry.Owner != 0 && snapshot.Table(entry.Owner) == nil
+		if orphan || entry.Expires != 0 && entry.Expires < time.Now().Unix() || scratch && entry.Purpose == catalog.Scratch {
+			s.purge(entry.ID)
+		}
+	}
+}
+
+func (s *Service) retainAll(ctx context.Context, last map[catalog.ID]retained) map[catalog.ID]retained {
+	snapshot := s.Store.Snapshot()
+	defer snapshot.Release()
+	next := map[catalog.ID]retained{}
+	for _, table := range snapshot.Catalog.Tables() {
+		if !bind.Retains(table) {
+			continue
+		}
+		was, now := last[table.ID], retained{commit: snapshot.Table(table.ID).Commit, version: table.Version, at: time.Now()}
+		changed := (now.commit != was.commit || now.version != was.version) && now.at.After(was.pause)
+		if next[table.ID] = was; changed || !now.at.Truncate(retentionInterval).Equal(was.at.Truncate(retentionInterval)) {
+			if err := s.retain(ctx, table); err != nil && ctx.Err() == nil {
+				s.Store.Logger.Warn("a table's retention was not applied", "table", table.Name, "cause", err)
+			}
+			now.pause = time.Now().Add(retentionShare * time.Since(now.at))
+			next[table.ID] = now
+		}
+	}
+	return next
+}
+
+func (s *Service) retain(ctx context.Context, table *catalog.Table) error {
+	session := s.Open()
+	defer session.Close()
+	session.activity.User, session.settings.readOnly = auth.Root, false
+	tree := &syntax.AlterTable{Name: syntax.Name{Parts: []string{table.Database, table.Name}}, Actions: []syntax.Action{syntax.Retain{}}}
+	_, err := session.Execute(ctx, &Statement{tree: tree}, nil)
+	return err
+}

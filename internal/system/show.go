@@ -1,0 +1,81 @@
+package system
+
+import (
+	"time"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/syntax"
+)
+
+func shownTables() map[string]table {
+	const session = " character_set_client collation_connection"
+	routines := table{columns: "Db Name Type Definer Modified@ Created@ Security_type Comment" + session + " Database+Collation"}
+	return map[string]table{
+		"CATALOGS":                 {"Catalog Type Comment", fixedRows([]any{catalog.BuiltIn, "Internal", "The tables that Freshet stores"})},
+		"CREATE DATABASE":          {"Database Create+Database", createDatabase},
+		"CREATE TABLE":             {"Table Create+Table", createTable},
+		"CREATE VIEW":              {"View Create+View" + session, createView(characterSet, collation)},
+		"CREATE MATERIALIZED VIEW": {"Materialized+View Create+Materialized+View", createView()},
+		"ALTER TABLE COLUMN":       {"JobId# TableName CreateTime@ FinishTime@ IndexName SchemaVersion# State Msg Progress", eachTable(alterations)},
+		"WARNINGS":                 {"Level Code# Message", warnings},
+		"ERRORS":                   {columns: "Level Code# Message"},
+		"GRANTS":                   {"Grants", grants},
+		"PRIVILEGES":               {columns: "Privilege Context Comment"},
+		"PLUGINS":                  {columns: "Name Status Type Library License"},
+		"TRIGGERS":                 {columns: "Trigger Event Table Statement Timing Created@ sql_mode Definer" + session + " Database+Collation"},
+		"EVENTS":                   {columns: "Db Name Definer Time+zone Type Status"},
+		"FUNCTION STATUS":          routines,
+		"PROCEDURE STATUS":         routines,
+	}
+}
+
+func createDatabase(s *Source, add emit) error {
+	add(s.About.Database, "CREATE DATABASE "+syntax.QuoteName(s.About.Database))
+	return nil
+}
+
+func createTable(s *Source, add emit) error {
+	r := s.relations()[0]
+	schema, next := s.schemaOf(r), int64(0)
+	if r.table == nil {
+		schema.Name, schema.Model = r.Name.Name, catalog.DuplicateKey
+	} else {
+		next = s.Session.NextNumber(schema)
+	}
+	add(r.Name.Name, syntax.PrintTable(schema, next))
+	return nil
+}
+
+func createView(more ...any) func(*Source, emit) error {
+	return func(s *Source, add emit) error {
+		view, kind := s.Snapshot.Catalog.View(s.About.Database, s.About.Name), "VIEW"
+		if view == nil {
+			return fault.New(fault.Invalid, "'%s.%s' is not a view", s.About.Database, s.About.Name)
+		}
+		if s.Snapshot.Catalog.Cube(view.Database, view.Name) != nil {
+			kind = "MATERIALIZED VIEW"
+		}
+		add(append([]any{view.Name, syntax.PrintView(kind, view)}, more...)...)
+		return nil
+	}
+}
+
+// alterations has a finished job for each altered table, since ALTER TABLE returns only once it is done.
+func alterations(_ *Source, t *catalog.Table, add emit) {
+	if t.Altered != 0 {
+		add(int64(t.ID)+int64(t.Version), t.Name, time.Unix(t.Altered, 0), time.Unix(t.Altered, 0), t.Name, t.Version, "FINISHED", "", "100%")
+	}
+}
+
+func warnings(s *Source, add emit) error {
+	for _, warning := range s.Warnings {
+		add("Warning", int(warning.Class.Code()), warning.Message)
+	}
+	return nil
+}
+
+func grants(s *Source, add emit) error {
+	add("GRANT ALL PRIVILEGES ON *.* TO " + syntax.QuoteText(s.User))
+	return nil
+}

@@ -1,0 +1,177 @@
+// Package system describes the server in tables: those of information_schema, and those that only SHOW reads.
+package system
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/bind"
+	"github.com/freshetdb/freshet/internal/sql/function"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// Source is what the tables are made from.
+type Source struct {
+	Snapshot *txn.Snapshot
+	Session  bind.Session
+	// About, where it is set, narrows the tables to a database or a table.
+	About     catalog.Name
+	User      string
+	Started   time.Time
+	Warnings  []*fault.Error
+	Variables func(global bool) map[string]string
+	Processes func() []Process
+}
+
+// Process is what a session is doing.
+type Process struct {
+	ID                   uint32
+	User, Host, Database string
+	// Statement is empty while the session is idle.
+	Statement string
+	Since     time.Time
+}
+
+// emit adds a row of strings, whole numbers, times and nil. Columns past the last value are NULL.
+type emit func(values ...any)
+
+// table is a system table. Its columns are names, which end in # for a number and @ for a time, and have + for a space.
+type table struct {
+	columns string
+	// rows is nil for a table of things that Freshet does not have.
+	rows func(s *Source, add emit) error
+}
+
+var tables map[string]table
+
+// The tables list themselves, so a plain initializer would be a cycle.
+func init() {
+	tables = informationSchema()
+	maps.Copy(tables, shownTables())
+}
+
+func (t table) output() *plan.Query {
+	query, node := &plan.Query{}, &plan.Rows{}
+	for name := range strings.FieldsSeq(t.columns) {
+		kind := map[byte]types.Kind{'#': types.BigInt, '@': types.Datetime}[name[len(name)-1]]
+		name = strings.ReplaceAll(strings.TrimRight(name, "#@"), "+", " ")
+		query.Names, node.Output = append(query.Names, name), append(node.Output, &plan.Column{Name: name, Of: types.Of(cmp.Or(kind, types.Varchar))})
+	}
+	query.Root = node
+	return query
+}
+
+// Table returns a table's rows; nil if there is no such table.
+func (s *Source) Table(name string) (*plan.Query, error) {
+	found, ok := tables[name]
+	if !ok {
+		return nil, nil
+	}
+	// What shows a view is what shows a table, under other headings.
+	if name == "CREATE TABLE" && s.Snapshot.Catalog.View(s.About.Database, s.About.Name) != nil {
+		found = tables["CREATE VIEW"]
+	}
+	query := found.output()
+	node := query.Root.(*plan.Rows)
+	if node.Origin = catalog.InformationSchema + "." + name; found.rows == nil {
+		return query, nil
+	}
+	return query, found.rows(s, func(values ...any) {
+		row := make(types.Row, len(node.Output))
+		for i, value := range values {
+			row[i] = s.valueOf(value)
+		}
+		node.Rows = append(node.Rows, row)
+	})
+}
+
+func (s *Source) valueOf(value any) types.Value {
+	switch v := value.(type) {
+	case nil:
+		return types.Value{}
+	case int:
+		return types.NewInt(int64(v))
+	case int64:
+		return types.NewInt(v)
+	case time.Time:
+		return types.NewTime(types.Of(types.Datetime), function.WallClock(v, s.Session.Zone()))
+	}
+	return types.NewString(fmt.Sprint(value))
+}
+
+// when is a value, or nil unless a condition holds.
+func when(holds bool, value any) any {
+	if holds {
+		return value
+	}
+	return nil
+}
+
+func yesOrNo(yes bool) string {
+	if yes {
+		return "YES"
+	}
+	return "NO"
+}
+
+// relation is a table, a view or a system table.
+type relation struct {
+	catalog.Name
+	table *catalog.Table
+	view  *catalog.View
+}
+
+func (s *Source) databases() []string {
+	names := append(slices.Collect(maps.Keys(s.Snapshot.Catalog.Databases)), catalog.InformationSchema)
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(name string) bool { return s.About.Database != "" && name != s.About.Database })
+}
+
+// relations lists, in order, those that the source is about.
+func (s *Source) relations() (list []relation) {
+	all := s.Snapshot.Catalog
+	for _, name := range s.databases() {
+		database := cmp.Or(all.Databases[name], &catalog.Database{})
+		names := []string{s.About.Name}
+		if s.About.Name == "" && catalog.IsSystem(name) {
+			names = slices.Collect(maps.Keys(informationSchema()))
+		} else if s.About.Name == "" {
+			names = slices.AppendSeq(slices.AppendSeq(slices.Collect(maps.Keys(database.Tables)), maps.Keys(database.Views)), maps.Keys(database.Cubes))
+		}
+		slices.Sort(names)
+		for _, member := range names {
+			list = append(list, relation{catalog.Name{Database: name, Name: member}, database.Tables[member], all.View(name, member)})
+		}
+	}
+	return list
+}
+
+// eachTable makes a system table from each stored one.
+func eachTable(rows func(s *Source, t *catalog.Table, add emit)) func(*Source, emit) error {
+	return func(s *Source, add emit) error {
+		for _, r := range s.relations() {
+			if r.table != nil {
+				rows(s, r.table, add)
+			}
+		}
+		return nil
+	}
+}
+
+// fixedRows makes a system table that never changes.
+func fixedRows(rows ...[]any) func(*Source, emit) error {
+	return func(_ *Source, add emit) error {
+		for _, row := range rows {
+			add(row...)
+		}
+		return nil
+	}
+}
