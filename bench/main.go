@@ -24,6 +24,8 @@ type bench struct {
 	scale       float64
 	duration    time.Duration
 	memoryLimit string
+	// chdb and mariadb lead to the optional peers.
+	chdb, mariadb string
 	// dir is for this run alone, and files holds the generated data, which later runs reuse.
 	dir, files string
 	binary     string
@@ -38,6 +40,8 @@ var parts = []struct {
 	{"load", (*bench).load},
 	{"tpch", (*bench).tpch},
 	{"tpcds", (*bench).tpcds},
+	{"stream", (*bench).stream},
+	{"sizes", (*bench).sizes},
 }
 
 func main() {
@@ -45,8 +49,10 @@ func main() {
 	flag.Float64Var(&b.scale, "scale", 1, "the TPC-H scale factor")
 	flag.DurationVar(&b.duration, "duration", 20*time.Second, "how long each timed workload runs")
 	flag.StringVar(&b.memoryLimit, "memory-limit", "", "Freshet's --memory-limit")
+	flag.StringVar(&b.chdb, "chdb", "", "a directory in which npm has installed chdb, to time TPC-H in ClickHouse too")
+	flag.StringVar(&b.mariadb, "mariadb", "", "a MariaDB database, such as root@tcp(127.0.0.1:3306)/bench, to stream from too")
 	work := flag.String("dir", filepath.Join(os.TempDir(), "freshet-bench"), "a working directory, on the disk to be measured")
-	only := flag.String("only", "headline,writes,load,tpch,tpcds", "the parts to run")
+	only := flag.String("only", "headline,writes,load,tpch,tpcds,stream,sizes", "the parts to run")
 	flag.Parse()
 	if err := b.run(*work, strings.Split(*only, ",")); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -83,6 +89,7 @@ func (b *bench) run(work string, only []string) (err error) {
 // pair is the two systems, each on the same disk.
 type pair struct {
 	ours, peer *sql.DB
+	server *rig.Process
 }
 
 // withPair runs work against two empty databases.
@@ -98,7 +105,7 @@ func (b *bench) withPair(work func(*pair) error) error {
 	if err := errors.Join(rig.Exec(admin, "CREATE DATABASE bench"), admin.Close()); err != nil {
 		return err
 	}
-	p := &pair{ours: rig.Connect(server.SQLAddress, "bench")}
+	p := &pair{ours: rig.Connect(server.SQLAddress, "bench"), server: server}
 	defer p.ours.Close()
 	if p.peer, err = rig.OpenPeer(filepath.Join(dir, "peer.duckdb")); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/freshetdb/freshet/test/rig"
@@ -20,7 +21,16 @@ func (b *bench) tpch(p *pair) error {
 	if err := b.fill(p, false, rig.Tables...); err != nil {
 		return err
 	}
-	if err := p.race("freshly loaded", queries, 0); err != nil {
+	var others []runner
+	if b.chdb != "" {
+		peer, err := b.startClickHouse()
+		if err != nil {
+			return err
+		}
+		defer peer.close()
+		others = []runner{{"ClickHouse", peer.time}}
+	}
+	if err := p.race("freshly loaded", queries, 0, others...); err != nil {
 		return err
 	}
 	if err := p.execBoth(rig.OnePercentUpdates...); err != nil {
@@ -42,33 +52,61 @@ func (b *bench) tpcds(p *pair) error {
 	return p.race("freshly loaded", queries, rig.TPCDSSlack)
 }
 
-// race checks each query's answer, and then takes each system's best time, in turns.
-func (p *pair) race(title string, queries []string, slack float64) error {
-	var wrong []error
-	var totals [2]time.Duration
-	fmt.Printf("%s\nquery   Freshet    DuckDB  ratio\n", title)
-	report := func(name string, times [2]time.Duration) {
-		fmt.Printf("%5s %6.1f ms %6.1f ms   %.2f\n", name, milliseconds(times[0]), milliseconds(times[1]), times[0].Seconds()/times[1].Seconds())
+// runner is a system in a race.
+type runner struct {
+	name string
+	time func(query string) (time.Duration, error)
+}
+
+func draining(name string, db *sql.DB) runner {
+	return runner{name, func(query string) (time.Duration, error) { return timed(func() error { return drain(db, query) }) }}
+}
+
+// bestOf returns each system's best time for a query. They take turns.
+func bestOf(query string, runners ...runner) ([]time.Duration, error) {
+	best := slices.Repeat([]time.Duration{time.Hour}, len(runners))
+	for range rounds {
+		for i, r := range runners {
+			took, err := r.time(query)
+			if err != nil {
+				return nil, err
+			}
+			best[i] = min(best[i], took)
+		}
 	}
+	return best, nil
+}
+
+// report prints times, and Freshet's as a multiple of each other one.
+func report(name string, runners []runner, times []time.Duration) {
+	fmt.Printf("%5s  Freshet %7.1f ms", name, milliseconds(times[0]))
+	for i := 1; i < len(times); i++ {
+		fmt.Printf("   %s %7.1f ms (%.2f)", runners[i].name, milliseconds(times[i]), times[0].Seconds()/times[i].Seconds())
+	}
+	fmt.Println()
+}
+
+// race checks each query's answer against DuckDB's, and then times it.
+func (p *pair) race(title string, queries []string, slack float64, others ...runner) error {
+	runners := append([]runner{draining("Freshet", p.ours), draining("DuckDB", p.peer)}, others...)
+	totals := make([]time.Duration, len(runners))
+	var wrong []error
+	fmt.Println(title)
 	for i, query := range queries {
 		if err := rig.AgreeWithin(slack, query, p.ours, p.peer); err != nil {
 			wrong = append(wrong, fmt.Errorf("query %d: %w", i+1, err))
 			continue
 		}
-		best := [2]time.Duration{time.Hour, time.Hour}
-		for range rounds {
-			for side, db := range []*sql.DB{p.ours, p.peer} {
-				took, err := timed(func() error { return drain(db, query) })
-				if err != nil {
-					return err
-				}
-				best[side] = min(best[side], took)
-			}
+		best, err := bestOf(query, runners...)
+		if err != nil {
+			return err
 		}
-		totals[0], totals[1] = totals[0]+best[0], totals[1]+best[1]
-		report(fmt.Sprint(i+1), best)
+		for side := range totals {
+			totals[side] += best[side]
+		}
+		report(fmt.Sprint(i+1), runners, best)
 	}
-	report("all", totals)
+	report("all", runners, totals)
 	return errors.Join(wrong...)
 }
 

@@ -35,7 +35,10 @@ var forms = strings.Split(`($ + $);($ - $);($ * $);($ / $);($ % $);($ % 3);($ DI
 	`($ NOT IN ('12', 'a%'));($ AND $);($ OR $);(NOT $);($ XOR $);if($, $, $);coalesce($, $);nullif($, $);`+
 	`($ LIKE 'a%');($ NOT LIKE '_2%');($ LIKE 'a\\%');substr($, 2, 3);substr($, $);concat($, $);lower($);upper($);length($);char_length($);`+
 	`year($);quarter($);month($);day($);hour($);minute($);second($);date($);datediff($, $);date_trunc('week', $);date_trunc('quarter', $);`+
-	`date_trunc('hour', $);date_trunc('year', $);($ + INTERVAL $ MONTH);($ - INTERVAL 1 SECOND)`, ";")
+	`date_trunc('hour', $);date_trunc('year', $);($ + INTERVAL $ MONTH);($ - INTERVAL 1 SECOND);`+
+	`ascii($);md5($);starts_with($, $);ends_with($, $);($ REGEXP '^[0-9a]');greatest($, $);least($, $);($ & $);($ | $);($ ^ $);`+
+	`dayofyear($);dayofweek($);weekday($);dayname($);monthname($);array_join(split($, $), '|');([$, $])[$];array_length([$, $]);`+
+	`array_position([$, $], $);([$] = [$]);([$, $] < [$, $]);row($, $).col2;map_values(map{1: $, 2: $})[2];cast([$, $] AS STRING)`, ";")
 
 func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
 
@@ -85,7 +88,7 @@ func TestGoAndTheExecutorAgreeOnExpressions(t *testing.T) {
 			// The executor is free to skip an operand whose value cannot matter, or to compute it first.
 			oneOverflows := (code(ourErr) == 1264) != (code(theirErr) == 1264) && strings.Count(expression, "(") > 1
 			if code(ourErr) == 1105 || !oneOverflows && (code(ourErr) != code(theirErr) || ourErr == nil && fmt.Sprint(ours) != fmt.Sprint(theirs)) {
-				t.Errorf("%s\nin Go: %v %v\nin the executor: %v %v", query, ours, ourErr, theirs, theirErr)
+				t.Fatalf("%s\nin Go: %v %v\nin the executor: %v %v", query, ours, ourErr, theirs, theirErr)
 			}
 			if ourErr == nil && theirErr == nil {
 				answered++

@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/client"
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/freshetdb/freshet/internal/node"
 	"github.com/freshetdb/freshet/test/rig"
 )
@@ -83,4 +86,70 @@ func TestFilesStayInsideTheImportDirectory(t *testing.T) {
 	closed := start(t, func(config *node.Config) { config.ImportDir = "" })
 	_, err = rig.Fetch(connect(t, closed.Address()), fmt.Sprintf(query, outside+"/f.parquet"))
 	contains(t, err.Error(), "--import-dir")
+}
+
+func TestTheRestOfTheProtocol(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	check(t, rig.Exec(connect(t, s.Address()), "CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v INT)"))
+	c, err := client.Connect(s.Address(), "root", rig.Password, "default_catalog.test")
+	check(t, err)
+	defer c.Close()
+
+	result, err := c.Execute("INSERT IGNORE INTO t VALUES (NULL, 1), (1, 2), (NULL, 3)")
+	check(t, err)
+	equal(t, [3]uint64{result.InsertId, result.AffectedRows, uint64(result.Warnings)}, [3]uint64{1, 2, 1})
+
+	result, err = c.Execute("SELECT id AS n, ABS(v) FROM t alias")
+	check(t, err)
+	key := result.Fields[0]
+	equal(t, fmt.Sprintf("%s %s %s %s %s %s", key.Schema, key.Table, key.OrgTable, key.Name, key.OrgName, result.Fields[1].Name), "test alias t n id abs(v)")
+	equal(t, key.Flag, wire.NOT_NULL_FLAG|wire.PRI_KEY_FLAG|wire.AUTO_INCREMENT_FLAG)
+
+	fields, err := c.FieldList("t", "")
+	check(t, err)
+	equal(t, string(fields[1].Name), "v")
+
+	// COM_SET_OPTION lets several statements come at once. The first that fails ends them.
+	c.ResetSequence()
+	check(t, c.WritePacket([]byte{0, 0, 0, 0, wire.COM_SET_OPTION, 0, 0}))
+	_, err = c.ReadPacket()
+	check(t, err)
+	var answers []string
+	_, err = c.ExecuteMultiple("SELECT ';'; DELETE FROM t WHERE v = 1; SELECT nope; DELETE FROM t", func(_ *wire.Result, err error) {
+		answers = append(answers, fmt.Sprint(err == nil))
+	})
+	check(t, err)
+	equal(t, answers, []string{"true", "true", "false"})
+	equal(t, ask(t, connect(t, s.Address()), "SELECT v FROM t"), "3")
+}
+
+func TestKillEndsAStatementOrItsSession(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t).Address())
+	victim := session(t, db, "CREATE TABLE t (k INT)", "BEGIN", "INSERT INTO t VALUES (1)")
+	id := ask(t, victim, "SELECT connection_id()")
+	ended := make(chan error)
+	go func() {
+		_, err := rig.Fetch(victim, "SELECT count(*) FROM TABLE(generate_series(1, 1000000000000)) s (n) WHERE n % 7 = 9")
+		ended <- err
+	}()
+	eventually(t, "the query was listed", func() bool { return strings.Contains(ask(t, db, "SHOW PROCESSLIST WHERE Id = "+id), "generate_series") })
+	check(t, rig.Exec(db, "KILL QUERY "+id))
+	equal(t, code(<-ended), 1317)
+	equal(t, ask(t, victim, "SELECT count(*) FROM t"), "1")
+	check(t, rig.Exec(db, "KILL "+id))
+	eventually(t, "the session ended", func() bool {
+		return ask(t, db, "SELECT count(*) FROM information_schema.processlist WHERE id = "+id) == "0"
+	})
+	equal(t, ask(t, db, "SELECT count(*) FROM t"), "0")
+}
+
+func TestLargeStatements(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t, func(config *node.Config) { config.Budget = node.NewBudget(4 << 30) }).Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT, v STRING) PRIMARY KEY (k)", rig.LargeInsert("t", 16<<20)))
+	equal(t, ask(t, db, "SELECT count(*) > 100000, count(*) = max(k) FROM t"), "1 1")
+	equal(t, ask(t, db, "SELECT count(*) FROM t WHERE k IN "+rig.LongList(100_000)), "100000")
+	equal(t, ask(t, db, "SELECT count(*) FROM t WHERE k NOT IN (NULL, "+rig.LongList(100_000)[1:]), "0")
 }

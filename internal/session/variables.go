@@ -148,7 +148,9 @@ func setSQLMode(s *settings, _, value string) error {
 			names = append(names, name)
 		}
 	}
-	s.sqlMode = strings.Join(names, ",")
+	if s.sqlMode = strings.Join(names, ","); !slices.Contains(names, "ONLY_FULL_GROUP_BY") {
+		s.mode |= syntax.LooseGroups
+	}
 	return nil
 }
 

@@ -223,7 +223,7 @@ func configuration(_ *Source, t *catalog.Table, add emit) {
 
 func views(s *Source, add emit) error {
 	for _, r := range s.relations() {
-		if r.view != nil && s.Snapshot.Catalog.Cube(r.Database, r.Name.Name) == nil {
+		if r.view != nil {
 			add(catalogName, r.Database, r.Name.Name, r.view.Query, "NONE", "NO", s.User, "INVOKER", characterSet, collation)
 		}
 	}

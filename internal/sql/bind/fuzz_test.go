@@ -20,7 +20,8 @@ import (
 // outside stands for everything beyond the front end.
 type outside struct{}
 
-func (outside) Variable(string, bool) (types.Constant, error)           { return types.TextConstant("UTC"), nil }
+func (outside) Variable(string, bool) (types.Constant, error) { return types.TextConstant("UTC"), nil }
+
 func (outside) Function(string) (types.Constant, bool)                  { return types.Constant{}, false }
 func (outside) Zone() *time.Location                                    { return time.UTC }
 func (outside) Files(string) (*plan.Files, error)                       { return &plan.Files{}, nil }

@@ -17,6 +17,9 @@ type grouping struct {
 	// keys and results hold the groups and the measures.
 	keys, results []*plan.Column
 	sets          [][]int
+	// loose is syntax.Select's. It may add measures to built, the node so far.
+	loose bool
+	built *plan.Aggregate
 }
 
 func (g *grouping) active() bool { return len(g.groups)+len(g.measures)+len(g.sets) > 0 }
@@ -65,7 +68,8 @@ func (g *grouping) node(at syntax.Node) plan.Node {
 			fail(at, fault.NotGrouped, "the arguments of grouping() must be in GROUP BY")
 		}
 	}
-	return &plan.Aggregate{Input: g.input, Groups: g.groups, Measures: g.measures, Output: slices.Concat(g.keys, g.results), Sets: g.sets}
+	g.built = &plan.Aggregate{Input: g.input, Groups: g.groups, Measures: g.measures, Output: slices.Concat(g.keys, g.results), Sets: g.sets}
+	return g.built
 }
 
 func isAmong(e plan.Expr, columns []*plan.Column) bool {
@@ -88,6 +92,11 @@ func (g *grouping) lift(at syntax.Node, root plan.Expr) plan.Expr {
 		}
 		if group := g.groupOf(e); group >= 0 {
 			return g.keys[group]
+		}
+		if isAmong(e, inputs) && g.loose {
+			value := g.addMeasure(plan.Measure{Primitive: "any_value", Arg: e})
+			g.built.Measures, g.built.Output = g.measures, slices.Concat(g.keys, g.results)
+			return value
 		}
 		if isAmong(e, inputs) {
 			fail(at, fault.NotGrouped, "Column '%s' must be in GROUP BY or inside an aggregate", e.(*plan.Column).Name)

@@ -96,7 +96,7 @@ func (b *binder) selectBlock(block *syntax.Select, orderBy []syntax.Order, outer
 	if block.Where != nil {
 		input = &plan.Filter{Input: input, Predicate: b.condition(block.Where, &scope{outer: outer, fields: fields})}
 	}
-	g, windows := &grouping{input: input}, &windowing{}
+	g, windows := &grouping{input: input, loose: block.Loose}, &windowing{}
 	s := &scope{outer: outer, fields: fields, grouping: g, windows: windows}
 	list := b.selectList(block.Items, s)
 

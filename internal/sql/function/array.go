@@ -254,7 +254,7 @@ func folding(aggregate string) resolver {
 	}
 }
 
-var splitText = computed("split", template("CASE WHEN %[1]s = '' AND %[2]s = '' THEN [] ELSE string_split(%[1]s, %[2]s) END"), func(v types.Row) types.Value {
+var splitText = computed("split", template("CASE WHEN %[1]s = '' AND %[2]s = '' THEN [] WHEN %[2]s IS NOT NULL THEN string_split(%[1]s, %[2]s) END"), func(v types.Row) types.Value {
 	var parts []types.Value
 	for part := range strings.SplitSeq(v[0].Str, v[1].Str) {
 		parts = append(parts, types.NewString(part))

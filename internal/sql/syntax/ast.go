@@ -133,6 +133,8 @@ type Select struct {
 	Sets    [][]int
 	Having  Expr
 	Qualify Expr
+	// Loose lets a column that is not grouped stand for any of its group's values.
+	Loose bool
 }
 
 // Item is an expression of a select list or, when Expr is nil, the star of Table.

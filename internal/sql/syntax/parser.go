@@ -45,6 +45,8 @@ type Mode uint8
 const (
 	PipesAsConcat Mode = 1 << iota
 	SortNullsLast
+	// LooseGroups is the absence of ONLY_FULL_GROUP_BY.
+	LooseGroups
 )
 
 func recoverFailure(err *error) {

@@ -144,7 +144,7 @@ func (p *parser) simpleBody() Body {
 		return &Values{at, list(p, func() []Expr { return p.valuesRow(&width) })}
 	}
 	p.expect("SELECT")
-	block := &Select{At: at, Distinct: p.acceptAny("DISTINCT", "ALL") == "DISTINCT"}
+	block := &Select{At: at, Distinct: p.acceptAny("DISTINCT", "ALL") == "DISTINCT", Loose: p.mode&LooseGroups != 0}
 	p.uncached = p.acceptAny("SQL_NO_CACHE", "SQL_CACHE") == "SQL_NO_CACHE" || p.uncached
 	block.Items = list(p, p.item)
 	if p.accept("FROM") && !p.accept("DUAL") {
