@@ -10,6 +10,11 @@ import (
 // TPCDSSlack is for AgreeWithin: quotients have at least six places, and those of eight are multiplied by 100 and added up.
 const TPCDSSlack = 1e-6
 
+// inBothDialects restates two queries. Freshet refuses a date plus a number, and the peer
+// would round the quotient 0.575 down, as it divides decimals in floating point.
+var inBothDialects = strings.NewReplacer("d1.d_date + 5", "d1.d_date + INTERVAL 5 DAY",
+	"round((ss_qty*1.00)/(coalesce(ws_qty,0)+coalesce(cs_qty,0)),2)", "round(cast((ss_qty*1.00)/(coalesce(ws_qty,0)+coalesce(cs_qty,0)) AS decimal(38,8)),2)")
+
 // LoadTPCDS generates TPC-DS at a scale factor in the peer, copies it to Freshet
 // through Parquet files in importDir, and returns the 99 queries for both.
 func LoadTPCDS(freshet, peer *sql.DB, importDir string, scale float64) ([]string, error) {
@@ -32,8 +37,7 @@ func LoadTPCDS(freshet, peer *sql.DB, importDir string, scale float64) ([]string
 	}
 	queries, err := queriesOf(peer, "tpcds")
 	for i := range queries {
-		// The dialect refuses a date plus a number.
-		queries[i] = strings.ReplaceAll(queries[i], "d1.d_date + 5", "d1.d_date + INTERVAL 5 DAY")
+		queries[i] = inBothDialects.Replace(queries[i])
 	}
 	return queries, err
 }
