@@ -13,6 +13,7 @@ require (
 	github.com/go-mysql-org/go-mysql v1.17.1
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/google/uuid v1.6.0
+	github.com/influxdata/tdigest v0.0.1
 	github.com/jedib0t/go-pretty/v6 v6.9.2
 	github.com/peterh/liner v1.2.3
 	github.com/spf13/cobra v1.10.2

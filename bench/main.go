@@ -89,7 +89,7 @@ func (b *bench) run(work string, only []string) (err error) {
 // pair is the two systems, each on the same disk.
 type pair struct {
 	ours, peer *sql.DB
-	server *rig.Process
+	server     *rig.Process
 }
 
 // withPair runs work against two empty databases.

@@ -38,7 +38,11 @@ var forms = strings.Split(`($ + $);($ - $);($ * $);($ / $);($ % $);($ % 3);($ DI
 	`date_trunc('hour', $);date_trunc('year', $);($ + INTERVAL $ MONTH);($ - INTERVAL 1 SECOND);`+
 	`ascii($);md5($);starts_with($, $);ends_with($, $);($ REGEXP '^[0-9a]');greatest($, $);least($, $);($ & $);($ | $);($ ^ $);`+
 	`dayofyear($);dayofweek($);weekday($);dayname($);monthname($);array_join(split($, $), '|');([$, $])[$];array_length([$, $]);`+
-	`array_position([$, $], $);([$] = [$]);([$, $] < [$, $]);row($, $).col2;map_values(map{1: $, 2: $})[2];cast([$, $] AS STRING)`, ";")
+	`array_position([$, $], $);([$] = [$]);([$, $] < [$, $]);row($, $).col2;map_values(map{1: $, 2: $})[2];cast([$, $] AS STRING);`+
+	`date_format($, '%Y-%m-%dT%H:%i:%s');unix_timestamp($);from_unixtime($);timestampdiff(HOUR, $, $);($ + INTERVAL 1 MONTH);($ - INTERVAL 9999 WEEK);`+
+	`($ - INTERVAL 9999 YEAR);left($, 2);right($, 2);replace($, '1', '');replace($, '', '');split_part($, '-', 2);trim($);ltrim($);locate($, $);`+
+	`regexp_extract($, '([0-9])(x)?', 2);regexp_replace($, '[0-9]+|é', '_');array_sort([$, $]);array_append(if($, [$], NULL), $);array_slice([$, $], 2, 5);`+
+	`array_join([$, $], '');array_sortby([$, $], [$, $])`, ";")
 
 func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
 
@@ -59,7 +63,7 @@ func randomExpression(random *rand.Rand, depth int) string {
 // The point path and the cubes compute in Go what everything else computes in the executor.
 func TestGoAndTheExecutorAgreeOnExpressions(t *testing.T) {
 	t.Parallel()
-	const rows, expressions = 40, 2500
+	const rows, expressions = 40, 4000
 	random := rand.New(rand.NewPCG(1, 2))
 	db := connect(t, start(t).Address())
 	inGo, general := session(t, db), session(t, db, "SET enable_short_circuit = false")

@@ -55,13 +55,14 @@ var kinds = [...]struct {
 	types.Date:     {duckdb.TypeDate, layoutInt32},
 	types.Datetime: {duckdb.TypeTimestamp, layoutInt64},
 
-	types.Varbinary: {duckdb.TypeBlob, layoutString},
-	types.JSON:      {duckdb.TypeVarchar, layoutString},
-	types.Bitmap:    {duckdb.TypeBlob, layoutString},
-	types.HLL:       {duckdb.TypeBlob, layoutString},
-	types.Array:     {duckdb.TypeList, layoutList},
-	types.Map:       {duckdb.TypeMap, layoutList},
-	types.Struct:    {duckdb.TypeStruct, layoutStruct},
+	types.Varbinary:  {duckdb.TypeBlob, layoutString},
+	types.JSON:       {duckdb.TypeVarchar, layoutString},
+	types.Bitmap:     {duckdb.TypeBlob, layoutString},
+	types.HLL:        {duckdb.TypeBlob, layoutString},
+	types.Percentile: {duckdb.TypeBlob, layoutString},
+	types.Array:      {duckdb.TypeList, layoutList},
+	types.Map:        {duckdb.TypeMap, layoutList},
+	types.Struct:     {duckdb.TypeStruct, layoutStruct},
 }
 
 func layoutOf(t types.Type) layout {

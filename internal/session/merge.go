@@ -3,6 +3,7 @@ package session
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -54,31 +55,47 @@ func (m *merger) merge(stored, given types.Row) (types.Row, error) {
 		m.affected++
 		return m.fresh(given)
 	}
-	if m.taken != nil {
-		if m.affected++; m.Merge.Twice {
-			m.affected++
-		}
-		return m.taken(slices.Concat(stored, given))
-	}
-	key := make([]string, len(m.Table.Key))
+	key := make(types.Row, len(m.Table.Key))
 	for i, ordinal := range m.Table.Key {
-		key[i] = types.Text(m.Table.Columns[ordinal].Type, given[ordinal])
+		key[i] = given[ordinal]
 	}
-	err := fault.New(fault.DuplicateKey, "Duplicate entry '%.200s' for key '%s.PRIMARY'", strings.Join(key, "-"), m.Table.Name)
-	if !m.Merge.Ignore {
+	if err := m.meet(key); err != nil || m.taken == nil {
 		return nil, err
 	}
-	m.run.Warn(err)
-	return nil, nil
+	m.affected++
+	return m.taken(slices.Concat(stored, given))
 }
 
-// mergeSorted merges any number of rows. The executor brings the rows of each key together, in order, with the stored one.
+// meet counts, warns of or fails on a key that is taken.
+func (m *merger) meet(key types.Row) error {
+	if m.Merge.Twice {
+		m.affected++
+	}
+	if m.Merge.Taken != nil || m.Merge.Ignore && len(m.run.warnings) == maxWarnings {
+		return nil
+	}
+	texts := make([]string, len(key))
+	for i, ordinal := range m.Table.Key {
+		texts[i] = types.Text(m.Table.Columns[ordinal].Type, key[i])
+	}
+	err := fault.New(fault.DuplicateKey, "Duplicate entry '%.200s' for key '%s.PRIMARY'", strings.Join(texts, "-"), m.Table.Name)
+	if !m.Merge.Ignore {
+		return err
+	}
+	m.run.Warn(err)
+	return nil
+}
+
+// mergeSorted merges any number of rows one by one. The executor brings the rows of each key together, in order, with the stored one.
 func (r *run) mergeSorted(w *plan.Write, writer *txn.Writer) (int64, error) {
 	// Staging changes the ids of the transaction's own rows, so it comes before the scan.
 	if err := writer.Spill(r.ctx); err != nil {
 		return 0, err
 	}
-	source, err := r.choosePaths(withStored(w))
+	ordered := numbered(w.Source)
+	joined, id := withStored(w, ordered)
+	values := plan.Exprs(slices.Concat(w.Merge.Given, []*plan.Column{id}, w.Merge.Stored))
+	source, err := r.choosePaths(sortedBy(joined, values, append(keyOf(w), ordered.Number)))
 	if err != nil {
 		return 0, err
 	}
@@ -117,18 +134,51 @@ func (r *run) mergeSorted(w *plan.Write, writer *txn.Writer) (int64, error) {
 	return m.affected, err
 }
 
-// withStored gives each of a source's rows, then the id and columns of the row that has its key, then that key and its place in the source.
-func withStored(w *plan.Write) plan.Node {
-	given, source := w.Source.Columns(), numbered(w.Source)
-	stored := &plan.Scan{Table: w.Table, Output: []*plan.Column{{Of: types.Of(types.BigInt)}}, Ordinals: []int{plan.RowID}}
-	for ordinal, column := range given {
-		stored.Output, stored.Ordinals = append(stored.Output, plan.NewColumn(column)), append(stored.Ordinals, ordinal)
+// withStored joins each of a source's rows with the stored one that has its key. It also returns that row's id.
+func withStored(w *plan.Write, source plan.Node) (plan.Node, *plan.Column) {
+	id := &plan.Column{Of: types.Of(types.BigInt)}
+	stored := &plan.Scan{Table: w.Table, Output: append([]*plan.Column{id}, w.Merge.Stored...)}
+	for i := range stored.Output {
+		stored.Ordinals = append(stored.Ordinals, plan.RowID+i)
 	}
-	var same, keys []plan.Expr
+	var same []plan.Expr
 	for _, ordinal := range w.Table.Key {
-		equal, _ := function.Call("<=>", given[ordinal], stored.Output[1+ordinal])
-		same, keys = append(same, equal), append(keys, given[ordinal])
+		equal, _ := function.Call("<=>", w.Merge.Given[ordinal], w.Merge.Stored[ordinal])
+		same = append(same, equal)
 	}
-	joined := &plan.Join{Kind: plan.LeftJoin, Left: source, Right: stored, On: function.And(same...)}
-	return sortedBy(joined, plan.Exprs(slices.Concat(given, stored.Output)), append(keys, source.Number))
+	return &plan.Join{Kind: plan.LeftJoin, Left: source, Right: stored, On: function.And(same...)}, id
+}
+
+func keyOf(w *plan.Write) (key []plan.Expr) {
+	for _, ordinal := range w.Table.Key {
+		key = append(key, w.Merge.Given[ordinal])
+	}
+	return key
+}
+
+// mergeDistinct merges any number of rows all at once, on the executor. That is right only if no two have the same key.
+func (r *run) mergeDistinct(w *plan.Write, writer *txn.Writer) (int64, error) {
+	source, id := withStored(w, w.Source)
+	m, isFresh, exprs := &merger{Write: w, run: r}, function.IsNull(id), []plan.Expr{noRow}
+	if w.Merge.Taken == nil || w.Merge.Twice {
+		var mutex sync.Mutex
+		stays := function.InGo("taken", true, types.Of(types.Boolean), func(key types.Row) (types.Value, error) {
+			mutex.Lock()
+			defer mutex.Unlock()
+			return types.NewBool(w.Merge.Twice), m.meet(key)
+		}, keyOf(w)...)
+		source = &plan.Filter{Input: source, Predicate: function.If(isFresh, isFresh, stays)}
+	}
+	for i, value := range w.Merge.Fresh {
+		if w.Merge.Taken != nil && value != w.Merge.Taken[i] {
+			value = function.If(isFresh, value, w.Merge.Taken[i])
+		}
+		exprs = append(exprs, value)
+	}
+	count, distinct, err := writer.LoadDistinct(r.ctx, r.spelling(source, exprs))
+	// A value that does not fit may be one that an earlier row of its key would have changed.
+	if err == nil && !distinct || fault.Is(w.Table.RowError(err), fault.RejectedRow) || fault.Is(err, fault.OutOfRange) {
+		return 0, errAnotherWay
+	}
+	return count + m.affected, err
 }

@@ -19,7 +19,7 @@ const (
 	largeFileShare = 8
 )
 
-var errTooMany = errors.New("too many rows to hold in memory")
+var errAnotherWay = errors.New("the rows cannot be written in this way")
 
 func verbOf(w *plan.Write) string {
 	switch {
@@ -77,28 +77,28 @@ func (r *run) written(w *plan.Write, affected int64, commit uint64) *Result {
 }
 
 // attempt writes row by row, and starts again as a load if the rows turn out to be too many.
+// A load that merges first hopes that no key comes twice.
 func (r *run) attempt(w *plan.Write) (affected int64, large bool, err error) {
-	large = w.Merge != nil && !r.transaction.CanGet(w.Table) || plan.Any(w.Source, func(files *plan.Files) bool {
+	ways := []func(*plan.Write, *txn.Writer) (int64, error){r.writeRows, r.load}
+	if w.Merge != nil {
+		ways = append(ways[:1], r.mergeDistinct, r.mergeSorted)
+	}
+	way, warnings := 0, r.warnings
+	if w.Merge != nil && !r.transaction.CanGet(w.Table) || plan.Any(w.Source, func(files *plan.Files) bool {
 		return files.Bytes*largeFileShare > r.service.Store.Limits.RecordBytes
-	})
-	warnings := r.warnings
-	for {
+	}) {
+		way++
+	}
+	for ; ; way++ {
 		r.numbers.restart()
 		err = r.transaction.Write(w.Table.ID, func(writer *txn.Writer) (err error) {
-			switch {
-			case !large:
-				affected, err = r.writeRows(w, writer)
-			case w.Merge != nil:
-				affected, err = r.mergeSorted(w, writer)
-			default:
-				affected, err = r.load(w, writer)
-			}
+			affected, err = ways[way](w, writer)
 			return err
 		})
-		if !errors.Is(err, errTooMany) {
-			return affected, large, err
+		if !errors.Is(err, errAnotherWay) {
+			return affected, way > 0, err
 		}
-		large, r.warnings = true, warnings
+		r.warnings = warnings
 	}
 }
 
@@ -111,7 +111,7 @@ func (r *run) writeRows(w *plan.Write, writer *txn.Writer) (affected int64, err 
 	err = r.runner().Each(r.ctx, source, func(row types.Row) error {
 		switch affected++; {
 		case writer.Full():
-			return errTooMany
+			return errAnotherWay
 		case merger != nil:
 			return writer.Merge(row, func(stored types.Row) (types.Row, error) { return merger.merge(stored, row) })
 		case !w.Chooses:
@@ -132,23 +132,28 @@ func (r *run) writeRows(w *plan.Write, writer *txn.Writer) (affected int64, err 
 func (r *run) load(w *plan.Write, writer *txn.Writer) (int64, error) {
 	source := clustered(w)
 	columns := plan.Exprs(source.Columns())
-	exprs := []plan.Expr{&plan.Literal{Of: types.Of(types.BigInt), Value: types.NewInt(0)}}
+	exprs := []plan.Expr{noRow}
 	if w.Chooses {
 		exprs[0] = columns[0]
 	}
-	// The paths are chosen only once the writer has staged its rows, which changes their ids.
-	spell := func(inputs *engine.Inputs) (string, error) {
+	if !w.Produces {
+		return writer.Remove(r.ctx, r.spelling(source, exprs))
+	}
+	return writer.Load(r.ctx, r.spelling(source, append(exprs, columns[len(columns)-len(w.Table.Columns):]...)))
+}
+
+// noRow is the id of the row that a new one replaces, where that is left to its key.
+var noRow = &plan.Literal{Of: types.Of(types.BigInt), Value: types.NewInt(0)}
+
+// spelling returns the query of a load. Its paths are chosen only once the writer has staged its rows, which changes their ids.
+func (r *run) spelling(source plan.Node, exprs []plan.Expr) txn.Source {
+	return func(inputs *engine.Inputs) (string, error) {
 		root, err := r.choosePaths(plan.NewProject(source, exprs...))
 		if err != nil {
 			return "", err
 		}
 		return r.runner().SQL(r.ctx, inputs, root)
 	}
-	if !w.Produces {
-		return writer.Remove(r.ctx, spell)
-	}
-	exprs = append(exprs, columns[len(columns)-len(w.Table.Columns):]...)
-	return writer.Load(r.ctx, spell)
 }
 
 // clustered sorts a load's rows by partition and sort key, so that a scan can skip the blocks that it does not need.

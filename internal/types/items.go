@@ -51,7 +51,9 @@ func (v Value) All(t Type) iter.Seq2[Type, Value] {
 }
 
 // Items lists the items of a nested value.
-func (v Value) Items(t Type) (items []Value) {
+func (v Value) Items(t Type) []Value {
+	// No item is shorter than a byte, and few are shorter than two.
+	items := make([]Value, 0, min(len(v.Str)/2+1, 8))
 	for _, item := range v.All(t) {
 		items = append(items, item)
 	}

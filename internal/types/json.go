@@ -3,7 +3,6 @@ package types
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -40,27 +39,30 @@ func appendCanonical(dst []byte, value gjson.Result, depth int) (_ []byte, ok bo
 	case depth == 0:
 		return dst, false
 	}
-	var keys []string
-	members := map[string]gjson.Result{}
-	elements := []gjson.Result{}
-	if value.IsArray() {
-		elements = value.Array()
-	} else {
-		value.ForEach(func(key, member gjson.Result) bool { members[key.Str] = member; return true })
-		keys = slices.Sorted(maps.Keys(members))
-		for _, key := range keys {
-			elements = append(elements, members[key])
-		}
+	type member struct {
+		key   string
+		value gjson.Result
 	}
+	members, isObject := make([]member, 0, 8), value.IsObject()
+	value.ForEach(func(key, value gjson.Result) bool {
+		members = append(members, member{key.Str, value})
+		return true
+	})
+	slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.key, b.key) })
 	dst = append(dst, value.Raw[0])
-	for i, element := range elements {
-		if i > 0 {
+	start := len(dst)
+	for i := range members {
+		// Of the members that have one key, the last counts.
+		if isObject && i+1 < len(members) && members[i+1].key == members[i].key {
+			continue
+		}
+		if len(dst) > start {
 			dst = append(dst, ", "...)
 		}
-		if keys != nil {
-			dst = append(AppendJSONString(dst, keys[i]), ": "...)
+		if isObject {
+			dst = append(AppendJSONString(dst, members[i].key), ": "...)
 		}
-		if dst, ok = appendCanonical(dst, element, depth-1); !ok {
+		if dst, ok = appendCanonical(dst, members[i].value, depth-1); !ok {
 			return dst, false
 		}
 	}

@@ -2,11 +2,14 @@ package types
 
 import (
 	"encoding/binary"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/axiomhq/hyperloglog"
+	"github.com/influxdata/tdigest"
 
 	"github.com/freshetdb/freshet/internal/fault"
 )
@@ -55,6 +58,32 @@ func (v Value) HLL() *hyperloglog.Sketch {
 	return sketch
 }
 
+// A PERCENTILE is the clusters of a t-digest, each a mean and a weight.
+const digestCompression = 200
+
+// NewPercentile returns a PERCENTILE.
+func NewPercentile(clusters tdigest.CentroidList) Value {
+	stored, _ := binary.Append(nil, binary.LittleEndian, []tdigest.Centroid(clusters)) // they have a fixed size
+	return NewString(string(stored))
+}
+
+func clustersOf(stored []byte) (tdigest.CentroidList, error) {
+	const clusterBytes = 16
+	clusters := make([]tdigest.Centroid, (len(stored)+clusterBytes-1)/clusterBytes)
+	_, err := binary.Decode(stored, binary.LittleEndian, clusters)
+	return clusters, err
+}
+
+// Percentile returns a PERCENTILE's digest, which for NULL is empty.
+func (v Value) Percentile() *tdigest.TDigest {
+	digest := tdigest.NewWithCompression(digestCompression)
+	clusters, _ := clustersOf([]byte(v.Str)) // every value was checked on its way in
+	for _, cluster := range clusters {
+		digest.AddCentroid(cluster)
+	}
+	return digest
+}
+
 // parseSketch reads a sketch's stored form, as a dump has it, or a bitmap's numbers.
 func parseSketch(stored string, t Type) (Value, error) {
 	if t.Kind == Bitmap && !strings.Contains(stored, "\x00") {
@@ -67,8 +96,15 @@ func parseSketch(stored string, t Type) (Value, error) {
 }
 
 func checkSketch(stored []byte, t Type) (err error) {
-	// Neither library expects forged bytes.
+	// No library expects forged bytes.
 	defer fault.Recover(&err)
+	if t.Kind == Percentile {
+		clusters, err := clustersOf(stored)
+		if slices.ContainsFunc(clusters, func(c tdigest.Centroid) bool { return !(c.Weight >= 1 && math.Abs(c.Mean*c.Weight) < math.MaxFloat64) }) {
+			return ErrInvalid
+		}
+		return err
+	}
 	if t.Kind == HLL {
 		sketch := hyperloglog.New()
 		if err := sketch.UnmarshalBinary(stored); err != nil {

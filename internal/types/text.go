@@ -44,7 +44,7 @@ func Text(t Type, v Value) string {
 // AppendText appends a value that is not NULL as clients see it.
 func AppendText(dst []byte, t Type, v Value) []byte {
 	switch t.Kind {
-	case Char, Varchar, Varbinary, JSON, Bitmap, HLL:
+	case Char, Varchar, Varbinary, JSON, Bitmap, HLL, Percentile:
 		return append(dst, v.Str...)
 	case Array, Map, Struct:
 		return appendItems(dst, t, v)

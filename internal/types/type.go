@@ -30,6 +30,7 @@ const (
 	JSON
 	Bitmap
 	HLL
+	Percentile
 	Array
 	Map
 	Struct
@@ -47,7 +48,7 @@ const (
 var kindNames = [...]string{
 	Null: "null", Boolean: "boolean", TinyInt: "tinyint", SmallInt: "smallint", Int: "int", BigInt: "bigint",
 	LargeInt: "largeint", Float: "float", Double: "double", Decimal: "decimal", Char: "char", Varchar: "varchar",
-	Date: "date", Datetime: "datetime", Varbinary: "varbinary", JSON: "json", Bitmap: "bitmap", HLL: "hll",
+	Date: "date", Datetime: "datetime", Varbinary: "varbinary", JSON: "json", Bitmap: "bitmap", HLL: "hll", Percentile: "percentile",
 	Array: "array", Map: "map", Struct: "struct",
 }
 
@@ -104,8 +105,8 @@ func (t Type) IsTemporal() bool { return t.Kind == Date || t.Kind == Datetime }
 // IsScalar reports whether t is a number, a boolean, a string or a time.
 func (t Type) IsScalar() bool { return t.Kind <= Datetime }
 
-// IsSketch reports whether t is BITMAP or HLL, whose values clients do not see.
-func (t Type) IsSketch() bool { return t.Kind == Bitmap || t.Kind == HLL }
+// IsSketch reports whether t is BITMAP, HLL or PERCENTILE, whose values clients do not see.
+func (t Type) IsSketch() bool { return t.Kind >= Bitmap && t.Kind <= Percentile }
 
 // IsNested reports whether t is an ARRAY, a MAP or a STRUCT.
 func (t Type) IsNested() bool { return t.Kind >= Array }
@@ -129,7 +130,7 @@ func (t Type) String() string {
 var physicalNames = [...]string{
 	Null: "BOOLEAN", Boolean: "BOOLEAN", TinyInt: "TINYINT", SmallInt: "SMALLINT", Int: "INTEGER", BigInt: "BIGINT",
 	LargeInt: "HUGEINT", Float: "FLOAT", Double: "DOUBLE", Char: "VARCHAR", Varchar: "VARCHAR",
-	Date: "DATE", Datetime: "TIMESTAMP", Varbinary: "BLOB", JSON: "VARCHAR", Bitmap: "BLOB", HLL: "BLOB",
+	Date: "DATE", Datetime: "TIMESTAMP", Varbinary: "BLOB", JSON: "VARCHAR", Bitmap: "BLOB", HLL: "BLOB", Percentile: "BLOB",
 }
 
 // Physical spells the executor's type that holds values of t.

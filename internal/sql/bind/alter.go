@@ -65,6 +65,9 @@ func (a *alteration) act(action syntax.Action) {
 		a.addColumn(action.ColumnDefinition)
 	case syntax.ModifyColumn:
 		a.modifyColumn(action)
+	case syntax.SetDefault:
+		column := &table.Columns[ordinals(table, []syntax.Name{action.Name})[0]]
+		column.Default, column.DefaultExpression = action.Definition.Default, action.Definition.DefaultExpression
 	case syntax.DropColumn:
 		a.dropColumn(action.Name)
 	case syntax.RenameColumn:

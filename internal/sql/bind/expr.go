@@ -3,6 +3,7 @@ package bind
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
@@ -96,13 +97,13 @@ func (b *binder) clock(t types.Type, zone *time.Location, digits int) types.Cons
 // clocks are the functions of the statement's start time.
 var clocks = map[string]types.Kind{
 	"now": types.Datetime, "current_timestamp": types.Datetime, "utc_timestamp": types.Datetime,
-	"localtime": types.Datetime, "localtimestamp": types.Datetime, "curdate": types.Date, "current_date": types.Date,
+	"localtime": types.Datetime, "localtimestamp": types.Datetime, "curdate": types.Date, "utc_date": types.Date, "current_date": types.Date,
 }
 
 func (b *binder) clockCall(e *syntax.Call) plan.Expr {
 	b.needSession(e, e.Name+"()")
 	zone, digits := b.Session.Zone(), int64(0)
-	if e.Name == "utc_timestamp" {
+	if strings.HasPrefix(e.Name, "utc_") {
 		zone = time.UTC
 	}
 	if len(e.Args) > 0 {
@@ -126,7 +127,7 @@ func (b *binder) call(e *syntax.Call, s *scope) plan.Expr {
 	case isClock:
 		return b.clockCall(e)
 	case e.Name == syntax.RowValue:
-		fail(e, fault.Unsupported, "a row value is not supported here; only =, <> and IN with a list take one")
+		fail(e, fault.Unsupported, "a row value is not supported here; only =, <> and IN take one")
 	case e.Name == "values" && b.given != nil && len(e.Args) == 1:
 		return b.expr(e.Args[0], b.given)
 	case e.Name == "sleep" && len(e.Args) == 1:
@@ -191,6 +192,9 @@ func (b *binder) subquery(e *syntax.Subquery, s *scope) plan.Expr {
 		return &plan.Subquery{Kind: plan.Exists, Query: root}
 	}
 	columns := root.Columns()
+	if row, ok := e.Operand.(*syntax.Call); ok && row.Name == syntax.RowValue && len(row.Args) == len(columns) {
+		return rowAmong(b.exprs(row.Args, s), root)
+	}
 	if len(columns) != 1 {
 		fail(e, fault.Invalid, "the subquery must give one column, not %d", len(columns))
 	}
@@ -202,4 +206,20 @@ func (b *binder) subquery(e *syntax.Subquery, s *scope) plan.Expr {
 		root = plan.NewProject(root, sides[1])
 	}
 	return &plan.Subquery{Kind: plan.In, Operand: sides[0], Query: root}
+}
+
+// rowAmong tests whether a query has a row. It is NULL if none is equal but one could be, were its or the row's NULLs known.
+func rowAmong(row []plan.Expr, query plan.Node) plan.Expr {
+	var equal, possible, ours, theirs []plan.Expr
+	for i, column := range query.Columns() {
+		same := function.Equal(row[i], column)
+		equal, possible = append(equal, same), append(possible, function.Or(same, function.IsNull(same)))
+		ours, theirs = append(ours, function.IsNull(row[i])), append(theirs, function.IsNull(column))
+	}
+	exists := func(conditions ...plan.Expr) plan.Expr {
+		return &plan.Subquery{Kind: plan.Exists, Query: &plan.Filter{Input: query, Predicate: function.And(conditions...)}}
+	}
+	// Each of the two searches is cheap, as it starts from the few rows that have a NULL.
+	unknown := function.Or(exists(append(possible, function.Or(theirs...))...), exists(slices.Concat(possible, []plan.Expr{function.Or(ours...)})...))
+	return function.Or(exists(equal...), function.And(unknown, &plan.Literal{Of: types.Of(types.Boolean)}))
 }

@@ -63,7 +63,7 @@ func merged(at syntax.Node, aggregation string, stored, given plan.Expr) plan.Ex
 		return given
 	case "REPLACE_IF_NOT_NULL":
 		return function.Coalesce(given, stored)
-	case "HLL_UNION", "BITMAP_UNION":
+	case "HLL_UNION", "BITMAP_UNION", "PERCENTILE_UNION":
 		return function.Union(stored, given)
 	}
 	both := resolve(at, map[string]string{"SUM": "+", "MIN": "least", "MAX": "greatest"}[aggregation], stored, given)
@@ -75,11 +75,22 @@ func aggregated(in *insertion, source plan.Node) plan.Node {
 	if in.Verb != "INSERT" && in.Verb != "OVERWRITE" || in.OnDuplicate != nil {
 		return source
 	}
-	g, row := &grouping{input: source}, plan.Exprs(source.Columns())
+	// A union can see that its sketches are of single values, and then need not make them.
+	row := plan.Exprs(source.Columns())
+	for project, ok := source.(*plan.Project); ok && !slices.ContainsFunc(project.Exprs, plan.IsVolatile); project, ok = source.(*plan.Project) {
+		for i := range row {
+			row[i] = plan.Replace(row[i], project.Output, project.Exprs)
+		}
+		source = project.Input
+	}
+	g := &grouping{input: source}
 	ordered := &plan.Ordered{Input: source, Number: &plan.Column{Of: types.Of(types.BigInt)}}
 	for i := range in.table.Columns {
 		column := &in.table.Columns[i]
 		use := function.Use{Name: strings.ToLower(column.Aggregation), Args: row[i : i+1]}
+		if call, ok := row[i].(*plan.Call); ok && column.Type.IsSketch() && strings.HasPrefix(call.Function.Name, "assign") && call.Args[0].Type() == column.Type {
+			use.Args = call.Args
+		}
 		switch column.Aggregation {
 		case "":
 			place := g.addGroup(in, row[i])

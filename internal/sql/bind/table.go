@@ -204,7 +204,7 @@ func (b *binder) checkColumn(at syntax.Node, table *catalog.Table, ordinal int) 
 	case (aggregation != "") != (table.Model == catalog.AggregateKey && !isKey):
 		problem = "must have an aggregate if, and only if, it is outside the key of an AGGREGATE KEY table"
 	case aggregation == "SUM" && !t.IsExact() && !t.IsFloat(), (aggregation == "MIN" || aggregation == "MAX") && !t.IsScalar(),
-		aggregation == "HLL_UNION" && t.Kind != types.HLL, aggregation == "BITMAP_UNION" && t.Kind != types.Bitmap:
+		strings.HasSuffix(aggregation, "_UNION") && !strings.EqualFold(aggregation, t.String()+"_UNION"):
 		problem = "is a " + t.String() + ", which " + aggregation + " does not take"
 	case column.AutoIncrement && (!t.IsInteger() || hasDefault || column.Generated != "" || aggregation != ""):
 		problem = "has AUTO_INCREMENT, and so must be an integer with no other source of values"

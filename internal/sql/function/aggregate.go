@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/hex"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -112,16 +111,14 @@ func composeCount(use Use, measure Measurer) (plan.Expr, error) {
 	return measure(use.measure(plan.Count, combinedKey(use.Args))), nil
 }
 
-// combinedKey is a string that is equal for equal lists of values, and NULL if one of them is.
+// combinedKey is equal for equal lists of values, and NULL if one of them is.
 func combinedKey(args []plan.Expr) plan.Expr {
-	return build(&plan.Function{Name: "combined key", Native: variadic(func(call *plan.Call, values types.Row) (types.Value, error) {
-		var key []byte
-		for i, v := range values {
-			t := call.Args[i].Type()
-			key = strconv.AppendQuote(key, types.Text(t, v.Canonical(t)))
-		}
-		return types.NewString(string(key)), nil
-	})}, varchar, args...)
+	missing := make([]plan.Expr, len(args))
+	for i, arg := range args {
+		missing[i] = IsNull(arg)
+	}
+	row, _ := resolveRow(args)
+	return If(Or(missing...), &plan.Literal{}, row)
 }
 
 func composeDistinctCount(use Use, measure Measurer) (plan.Expr, error) {

@@ -162,8 +162,8 @@ var remainder = &plan.Function{
 	Name: "%",
 	SQL: func(call *plan.Call, args []string, inGo func() string) string {
 		// The executor fails on the smallest integer modulo -1.
-		if divisor, ok := call.Args[1].(*plan.Literal); !ok || divisor.Value == types.NewInt(-1) {
-			return inGo()
+		if divisor, ok := call.Args[1].(*plan.Literal); call.Of.IsInteger() && (!ok || divisor.Value == types.NewInt(-1)) {
+			return retyped(template("(%[1]s %% CASE WHEN %[2]s = -1 THEN 1 ELSE %[2]s END)"))(call, args, inGo)
 		}
 		return infixUnless("%", notInteger)(call, args, inGo)
 	},

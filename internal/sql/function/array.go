@@ -1,6 +1,7 @@
 package function
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -44,15 +45,25 @@ func resolveArray(args []plan.Expr) (plan.Expr, error) {
 }
 
 // reshaping calls a function of an array's elements and further values, which gives a like array.
-func reshaping(name string, reshape func(elements []types.Value, of types.Type, more types.Row) []types.Value, operand plan.Expr, more ...plan.Expr) plan.Expr {
+func reshaping(name string, sql speller, reshape func(elements []types.Value, of types.Type, more types.Row) []types.Value, operand plan.Expr, more ...plan.Expr) plan.Expr {
 	operand, element := array(operand)
 	t := operand.Type()
-	return seeingNulls(name, nil, t, func(v types.Row) (types.Value, error) {
+	return seeingNulls(name, sql, t, func(v types.Row) (types.Value, error) {
 		if !v[0].Valid {
 			return v[0], nil
 		}
 		return types.NewItems(t, reshape(v[0].Items(t), element, v[1:])...), nil
 	}, append([]plan.Expr{operand}, more...)...)
+}
+
+// ofScalars leaves to Go a call whose first argument is an array of nested values.
+func ofScalars(sql speller) speller {
+	return func(call *plan.Call, args []string, inGo func() string) string {
+		if call.Args[0].Type().Element().IsNested() {
+			return inGo()
+		}
+		return sql(call, args, inGo)
+	}
 }
 
 // withElement returns an array and a value, converted so that the value could be one of its elements.
@@ -95,19 +106,30 @@ func resolveArrayContains(args []plan.Expr) (plan.Expr, error) {
 
 func resolveArrayAppend(args []plan.Expr) (plan.Expr, error) {
 	operand, value := withElement(args)
-	return reshaping("array_append", func(elements []types.Value, _ types.Type, more types.Row) []types.Value {
+	return reshaping("array_append", template("CASE WHEN %[1]s IS NOT NULL THEN list_append(%[1]s, %[2]s) END"), func(elements []types.Value, _ types.Type, more types.Row) []types.Value {
 		return append(elements, more[0])
 	}, operand, value), nil
 }
 
 func resolveArrayRemove(args []plan.Expr) (plan.Expr, error) {
 	operand, value := withElement(args)
-	return reshaping("array_remove", func(elements []types.Value, of types.Type, more types.Row) []types.Value {
+	return reshaping("array_remove", nil, func(elements []types.Value, of types.Type, more types.Row) []types.Value {
 		return slices.DeleteFunc(elements, equalTo(of, more[0]))
 	}, operand, value), nil
 }
 
 func distinct(elements []types.Value, of types.Type, _ types.Row) []types.Value {
+	// A map costs more than it saves on the short arrays that are usual.
+	const few = 16
+	if len(elements) <= few {
+		kept := elements[:0]
+		for _, element := range elements {
+			if !slices.ContainsFunc(kept, equalTo(of, element)) {
+				kept = append(kept, element)
+			}
+		}
+		return kept
+	}
 	seen := map[types.Value]bool{}
 	return slices.DeleteFunc(elements, func(element types.Value) bool {
 		repeated := seen[element.Canonical(of)]
@@ -117,11 +139,11 @@ func distinct(elements []types.Value, of types.Type, _ types.Row) []types.Value 
 }
 
 func resolveArrayDistinct(args []plan.Expr) (plan.Expr, error) {
-	return reshaping("array_distinct", distinct, args[0]), nil
+	return reshaping("array_distinct", nil, distinct, args[0]), nil
 }
 
 func resolveArraySort(args []plan.Expr) (plan.Expr, error) {
-	return reshaping("array_sort", func(elements []types.Value, of types.Type, _ types.Row) []types.Value {
+	return reshaping("array_sort", ofScalars(template("list_sort(%s, 'ASC', 'NULLS FIRST')")), func(elements []types.Value, of types.Type, _ types.Row) []types.Value {
 		slices.SortFunc(elements, func(a, b types.Value) int { return types.Compare(of, a, b) })
 		return elements
 	}, Orderable(args[0])), nil
@@ -131,7 +153,7 @@ func resolveArraySortBy(args []plan.Expr) (plan.Expr, error) {
 	keys, _ := array(Orderable(args[1]))
 	operand, element := array(args[0])
 	pairs := Zip([]plan.Expr{keys, operand}, false)
-	sorted := reshaping("array_sortby", func(pairs []types.Value, of types.Type, _ types.Row) []types.Value {
+	sorted := reshaping("array_sortby", nil, func(pairs []types.Value, of types.Type, _ types.Row) []types.Value {
 		slices.SortStableFunc(pairs, func(a, b types.Value) int {
 			return types.Compare(keys.Type().Element(), a.Items(of)[0], b.Items(of)[0])
 		})
@@ -144,7 +166,7 @@ func resolveReverse(args []plan.Expr) (plan.Expr, error) {
 	if args[0].Type().Kind != types.Array {
 		return ofText("reverse", nil, reverse)(args)
 	}
-	return reshaping("reverse", func(elements []types.Value, _ types.Type, _ types.Row) []types.Value {
+	return reshaping("reverse", nil, func(elements []types.Value, _ types.Type, _ types.Row) []types.Value {
 		slices.Reverse(elements)
 		return elements
 	}, args[0]), nil
@@ -153,7 +175,9 @@ func resolveReverse(args []plan.Expr) (plan.Expr, error) {
 func resolveArraySlice(args []plan.Expr) (plan.Expr, error) {
 	operand, _ := array(args[0])
 	t := operand.Type()
-	return applied("array_slice", nil, t, func(v types.Row) (types.Value, error) {
+	return applied("array_slice", whenConstant(2, func(v types.Row) string {
+		return only(v[0].Int() > 0 && v[1].Int() > 0, fmt.Sprintf("list_slice(%%[1]s, %d, %d)", v[0].Int(), v[0].Int()+v[1].Int()-1))
+	}), t, func(v types.Row) (types.Value, error) {
 		elements := v[0].Items(t)
 		count, first := int64(len(elements)), v[1].Int()-1
 		if first < -1 {
@@ -204,7 +228,7 @@ func resolveArrayFilter(args []plan.Expr) (plan.Expr, error) {
 	if mapped, ok := args[1].(*plan.Call); ok && mapped.Function == transform && mapped.Args[0] == args[0] && mapped.Of == flagsType {
 		return Keeping(args[0], mapped.Args[1].(*plan.Lambda)), nil
 	}
-	return reshaping("array_filter", func(elements []types.Value, _ types.Type, more types.Row) (kept []types.Value) {
+	return reshaping("array_filter", nil, func(elements []types.Value, _ types.Type, more types.Row) (kept []types.Value) {
 		for i, flag := range more[0].Items(flagsType) {
 			if flag.True() && i < len(elements) {
 				kept = append(kept, elements[i])
@@ -230,7 +254,9 @@ func matchingFlags(name string, deciding bool) resolver {
 func resolveArrayJoin(args []plan.Expr) (plan.Expr, error) {
 	texts := types.ArrayOf(varchar)
 	array(args[0])
-	return computed("array_join", nil, func(v types.Row) types.Value {
+	return computed("array_join", whenConstant(1, func(types.Row) string {
+		return only(len(args) == 2, "CASE WHEN %[1]s IS NOT NULL THEN coalesce(list_aggregate(%[1]s, 'string_agg', %[2]s), '') END")
+	}), func(v types.Row) types.Value {
 		elements := v[0].Items(texts)
 		for i := range elements {
 			if !elements[i].Valid && len(v) > 2 {
@@ -272,7 +298,7 @@ func resolveArrayGenerate(args []plan.Expr) (plan.Expr, error) {
 		common = bigint
 	}
 	t := types.ArrayOf(common)
-	return checked("array_generate", func(v types.Row) (types.Value, error) {
+	return checked("array_generate", nil, func(v types.Row) (types.Value, error) {
 		span, _ := v[1].Num.Sub(v[0].Num)
 		step := span.Hi | 1
 		if len(v) > 2 {

@@ -1,6 +1,8 @@
 package function
 
 import (
+	"cmp"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -63,9 +65,15 @@ func isoWeek(t time.Time) int {
 	return week
 }
 
+const daysTo1970 = 719528
+
+func fromDayNumber(v types.Row) types.Value {
+	day, _ := types.Convert(types.NewInt(v[0].Int()-daysTo1970), date, date)
+	return day
+}
+
 // dayNumber counts days from 0000-01-01.
 func dayNumber(t time.Time) int {
-	const daysTo1970 = 719528
 	return int(types.NewTime(date, t).Int()) + daysTo1970
 }
 
@@ -130,7 +138,32 @@ func inRange(t time.Time) types.Value {
 	return types.NewTime(datetime, t)
 }
 
-var toSeconds = checked("unix_timestamp", func(v types.Row) (types.Value, error) {
+// fixedOffset returns the offset in seconds of a call's zone, its first argument, if that never changes.
+func fixedOffset(call *plan.Call) (int, bool) {
+	name := call.Args[0].(*plan.Literal).Value.Str
+	zone, err := Zone(name)
+	if err != nil || name != "UTC" && !offsetSyntax.MatchString(name) {
+		return 0, false
+	}
+	_, offset := time.Time{}.In(zone).Zone()
+	return offset, true
+}
+
+func spellSeconds(call *plan.Call, args []string, inGo func() string) string {
+	if offset, fixed := fixedOffset(call); fixed {
+		return template(fmt.Sprintf("CASE WHEN %%[2]s IS NOT NULL THEN greatest(epoch_us(%%[2]s) // 1000000 - (%d), 0) END", offset))(call, args, inGo)
+	}
+	return inGo()
+}
+
+func spellWallClock(call *plan.Call, args []string, inGo func() string) string {
+	if offset, fixed := fixedOffset(call); fixed {
+		return template(fmt.Sprintf("CASE WHEN %%[2]s BETWEEN 0 AND %d THEN make_timestamp((%%[2]s + (%d)) * 1000000) END", lastSecond-max(offset, 0), offset))(call, args, inGo)
+	}
+	return inGo()
+}
+
+var toSeconds = checked("unix_timestamp", spellSeconds, func(v types.Row) (types.Value, error) {
 	zone, err := Zone(v[0].Str)
 	if err != nil {
 		return types.Value{}, err
@@ -155,14 +188,18 @@ const lastSecond = 253402300799
 // javaFormats are the three that from_unixtime takes beside those of date_format.
 var javaFormats = map[string]string{"yyyy-MM-dd HH:mm:ss": "%Y-%m-%d %H:%i:%s", "yyyy-MM-dd": "%Y-%m-%d", "yyyyMMdd": "%Y%m%d"}
 
-func fromUnixTime(v types.Row) (types.Value, error) {
+var wallClock = checked("wall clock", spellWallClock, func(v types.Row) (types.Value, error) {
 	zone, err := Zone(v[0].Str)
 	if err != nil || v[1].Int() < 0 || v[1].Int() > lastSecond {
 		return types.Value{}, err
 	}
-	format := v[2].Str
-	if known, ok := javaFormats[format]; ok {
-		format = known
-	}
-	return formatTime(WallClock(time.Unix(v[1].Int(), 0), zone), format), nil
+	return inRange(WallClock(time.Unix(v[1].Int(), 0), zone)), nil
+}, datetime, varchar, bigint)
+
+func resolveFromUnixTime(args []plan.Expr) (plan.Expr, error) {
+	instant, _ := wallClock(args[:2])
+	format, _ := computed("format of from_unixtime", nil, func(v types.Row) types.Value {
+		return types.NewString(cmp.Or(javaFormats[v[0].Str], v[0].Str))
+	}, varchar, varchar)(args[2:])
+	return dateFormat([]plan.Expr{instant, format})
 }

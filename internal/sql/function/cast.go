@@ -71,6 +71,9 @@ func conversionFailure(err error, v types.Value, from, to types.Type) error {
 
 func spellCast(keyword string) speller {
 	return func(call *plan.Call, args []string, inGo func() string) string {
+		if from := call.Args[0].Type(); from.Kind == types.Array && call.Of.Kind == types.Array && from.Element().IsInteger() && call.Of.Element().IsString() {
+			return castSQL(args[0], call.Of)
+		}
 		if sql := nativeCast(keyword, args[0], call.Args[0].Type(), call.Of); sql != "" {
 			return sql
 		}
@@ -82,6 +85,9 @@ func spellCast(keyword string) speller {
 func nativeCast(keyword, sql string, from, to types.Type) string {
 	exact := from.IsExact() || from.Kind == types.Boolean
 	switch {
+	case to.IsString() && (from.IsInteger() || from.Kind == types.Decimal && from.Precision > from.Scale && from.Declared <= types.NarrowDigits):
+	case to.IsString() && from.Kind == types.Date:
+		return "strftime(" + sql + ", '%Y-%m-%d')"
 	case to.Declared > types.NarrowDigits && !Lossless(from, to):
 		return ""
 	case exact && to.Kind == types.Boolean:

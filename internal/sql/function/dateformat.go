@@ -1,6 +1,8 @@
 package function
 
 import (
+	"cmp"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -227,3 +229,18 @@ func resolveStrToDate(args []plan.Expr) (plan.Expr, error) {
 	}
 	return parsingTime(result)(args)
 }
+
+var (
+	formatSyntax = regexp.MustCompile(`%.|[^%]`)
+	// strftimeCodes are the executor's codes for ours. Text of up to 24 bytes in them and in plain signs cannot give too much.
+	strftimeCodes = map[string]string{"%Y": "%Y", "%m": "%m", "%d": "%d", "%H": "%H", "%i": "%M", "%s": "%S", "%S": "%S", "%T": "%H:%M:%S"}
+)
+
+var dateFormat = computed("date_format", whenConstant(1, func(v types.Row) string {
+	plain := len(v[0].Str) <= 24 && !strings.HasSuffix(v[0].Str, "%") && v[0].Str != ""
+	format := formatSyntax.ReplaceAllStringFunc(v[0].Str, func(piece string) string {
+		plain = plain && (strftimeCodes[piece] != "" || strings.Contains("-:/. _T0123456789", piece))
+		return strings.ReplaceAll(cmp.Or(strftimeCodes[piece], piece), "%", "%%")
+	})
+	return only(plain, "strftime(%[1]s, '"+format+"')")
+}), func(v types.Row) types.Value { return formatTime(v[0].Time(datetime), v[1].Str) }, varchar, datetime, varchar)

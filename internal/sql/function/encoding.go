@@ -48,7 +48,7 @@ var binaryFormats = map[string]struct {
 
 // recoding resolves to_binary or from_binary.
 func recoding(name string, from, to types.Type) resolver {
-	return defaulting(2, String("hex"), checked(name, func(v types.Row) (types.Value, error) {
+	return defaulting(2, String("hex"), checked(name, nil, func(v types.Row) (types.Value, error) {
 		format, known := binaryFormats[strings.ToLower(v[1].Str)]
 		if !known {
 			return types.Value{}, fault.New(fault.Invalid, "the format of %s must be hex, encode64 or utf8", name)
@@ -72,7 +72,7 @@ func resolveHex(args []plan.Expr) (plan.Expr, error) {
 
 // decoding resolves a function that gives the bytes that a string spells, or invalid if it spells none.
 func decoding(name string, decode func(string) ([]byte, error), invalid types.Value) resolver {
-	return checked(name, func(v types.Row) (types.Value, error) {
+	return checked(name, nil, func(v types.Row) (types.Value, error) {
 		switch decoded, err := decode(v[0].Str); {
 		case err != nil:
 			return invalid, nil

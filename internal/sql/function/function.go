@@ -25,10 +25,11 @@ var (
 	date     = types.Of(types.Date)
 	datetime = types.Of(types.Datetime)
 
-	varbinary = types.Of(types.Varbinary)
-	jsonType  = types.Of(types.JSON)
-	bitmap    = types.Of(types.Bitmap)
-	hll       = types.Of(types.HLL)
+	varbinary  = types.Of(types.Varbinary)
+	jsonType   = types.Of(types.JSON)
+	bitmap     = types.Of(types.Bitmap)
+	hll        = types.Of(types.HLL)
+	percentile = types.Of(types.Percentile)
 )
 
 // Refusal is the panic by which a mismatch of types leaves the functions of this
@@ -76,8 +77,8 @@ func computed(name string, sql speller, compute func(types.Row) types.Value, res
 }
 
 // checked is computed for a function that can fail.
-func checked(name string, compute func(types.Row) (types.Value, error), result types.Type, parameters ...types.Type) resolver {
-	return taking(&plan.Function{Name: name, Native: variadic(func(_ *plan.Call, values types.Row) (types.Value, error) {
+func checked(name string, sql speller, compute func(types.Row) (types.Value, error), result types.Type, parameters ...types.Type) resolver {
+	return taking(&plan.Function{Name: name, SQL: sql, Native: variadic(func(_ *plan.Call, values types.Row) (types.Value, error) {
 		return compute(values)
 	})}, result, parameters...)
 }
@@ -204,12 +205,43 @@ type (
 	compiler = func(call *plan.Call, args []plan.Evaluator) plan.Evaluator
 )
 
-// template spells a call by a format whose verbs take the arguments.
+// maxRepeatedBytes bounds the SQL that a template may repeat, which would otherwise double at each level.
+const maxRepeatedBytes = 1 << 10
+
+// whenConstant spells a call by the format that choose makes of its last arguments, if those are
+// constants and not NULL. If they are not, or choose gives "", it leaves the call to Go.
+func whenConstant(count int, choose func(constants types.Row) string) speller {
+	return func(call *plan.Call, args []string, inGo func() string) string {
+		var constants types.Row
+		for _, arg := range call.Args[len(args)-count:] {
+			if literal, ok := arg.(*plan.Literal); ok && literal.Value.Valid {
+				constants = append(constants, literal.Value)
+			}
+		}
+		if len(constants) < count || choose(constants) == "" {
+			return inGo()
+		}
+		return template(choose(constants))(call, args, inGo)
+	}
+}
+
+// only is a format if a condition holds, and otherwise "".
+func only(holds bool, format string) string {
+	if holds {
+		return format
+	}
+	return ""
+}
+
+// template spells a call by a format whose verbs take the arguments. It leaves the call to Go rather than repeat one that is long or volatile.
 func template(format string) speller {
-	return func(_ *plan.Call, args []string, _ func() string) string {
+	repeats := strings.Count(format, "%[1]") > 1 || strings.Count(format, "%[2]") > 1
+	return func(call *plan.Call, args []string, inGo func() string) string {
 		operands := make([]any, len(args))
 		for i, arg := range args {
-			operands[i] = arg
+			if operands[i] = arg; repeats && (len(arg) > maxRepeatedBytes || plan.IsVolatile(call.Args[i])) {
+				return inGo()
+			}
 		}
 		return fmt.Sprintf(format, operands...)
 	}

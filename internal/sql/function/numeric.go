@@ -13,13 +13,6 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-func finite(f float64) types.Value {
-	if math.IsNaN(f) || math.IsInf(f, 0) {
-		return types.Value{}
-	}
-	return types.NewFloat(f)
-}
-
 // libm calls one of the executor's functions of DOUBLEs. Go's differ from the C library's, which StarRocks uses, in their last digits.
 func libm(name string, args ...plan.Expr) plan.Expr {
 	return plan.NewCall(&plan.Function{Name: name, SQL: listed(name+"(", ")")}, double, args...)
@@ -28,15 +21,8 @@ func libm(name string, args ...plan.Expr) plan.Expr {
 // ofPositive resolves a function that is NULL below zero, and at zero too unless it is a root.
 func ofPositive(name string) resolver {
 	return func(args []plan.Expr) (plan.Expr, error) {
-		test, admitsZero := " > 0", name == "sqrt"
-		if admitsZero {
-			test = " >= 0"
-		}
-		var sql speller
-		x := Cast(args[0], double)
-		if !plan.IsVolatile(x) {
-			sql = template("CASE WHEN %[1]s" + test + " THEN %[1]s END")
-		}
+		admitsZero, x := name == "sqrt", Cast(args[0], double)
+		sql := template("CASE WHEN %[1]s > 0" + only(admitsZero, " OR %[1]s = 0") + " THEN %[1]s END")
 		return libm(name, applied("domain of "+name, sql, double, func(v types.Row) (types.Value, error) {
 			if f := v[0].Float(); f < 0 || f == 0 && !admitsZero {
 				return types.Value{}, nil
@@ -49,8 +35,42 @@ func ofPositive(name string) resolver {
 // unlessInfinite resolves a function that is NULL where it has no finite value.
 func unlessInfinite(name string) resolver {
 	return func(args []plan.Expr) (plan.Expr, error) {
-		result := libm(name, convertAll(args, double, Cast)...)
-		return applied("finite", nil, double, func(v types.Row) (types.Value, error) { return finite(v[0].Float()), nil }, result), nil
+		return finite(libm(name, convertAll(args, double, Cast)...)), nil
+	}
+}
+
+func finite(e plan.Expr) plan.Expr {
+	return applied("finite", nil, double, func(v types.Row) (types.Value, error) {
+		if f := v[0].Float(); math.IsNaN(f) || math.IsInf(f, 0) {
+			return types.Value{}, nil
+		}
+		return v[0], nil
+	}, e)
+}
+
+// resolvePower passes over a negative power of zero, on which the executor fails.
+func resolvePower(args []plan.Expr) (plan.Expr, error) {
+	x, y := Cast(args[0], double), Cast(args[1], double)
+	if power, ok := y.(*plan.Literal); !ok || power.Value.Float() < 0 {
+		x = applied("base", nil, double, func(v types.Row) (types.Value, error) {
+			if v[0].Float() == 0 && v[1].Float() < 0 {
+				return types.Value{}, nil
+			}
+			return v[0], nil
+		}, x, y)
+	}
+	return finite(libm("pow", x, y)), nil
+}
+
+// ofRatio resolves asin or acos, which are NULL outside [-1, 1].
+func ofRatio(name string) resolver {
+	return func(args []plan.Expr) (plan.Expr, error) {
+		return libm(name, applied("ratio", nil, double, func(v types.Row) (types.Value, error) {
+			if math.Abs(v[0].Float()) > 1 {
+				return types.Value{}, nil
+			}
+			return v[0], nil
+		}, Cast(args[0], double))), nil
 	}
 }
 
@@ -67,13 +87,16 @@ func sign(v types.Row) types.Value { return types.NewFloat(float64(cmp.Compare(v
 
 func volatile(name, sql string, result types.Type, next func() types.Value) resolver {
 	return taking(&plan.Function{
-		Name: name, Volatile: true, SQL: template(sql),
+		Name: name, Volatile: true, SQL: whenConstant(0, func(types.Row) string { return sql }),
 		Native: variadic(func(*plan.Call, types.Row) (types.Value, error) { return next(), nil }),
 	}, result)
 }
 
 var (
-	random     = volatile("rand", "random()", double, func() types.Value { return types.NewFloat(rand.Float64()) })
+	random         = volatile("rand", "random()", double, func() types.Value { return types.NewFloat(rand.Float64()) })
+	randomLargeInt = volatile("uuid_numeric", "", largeint, func() types.Value {
+		return types.NewInt128(types.Int128{Lo: rand.Uint64(), Hi: rand.Int64()})
+	})
 	randomUUID = volatile("uuid", "CAST(uuid() AS VARCHAR)", varchar, func() types.Value { return types.NewString(uuid.NewString()) })
 )
 
@@ -130,7 +153,10 @@ func extreme(name string, pick func(types.Row, func(a, b types.Value) int) types
 		Orderable(operands[0])
 		return build(&plan.Function{
 			Name: name,
-			SQL: func(_ *plan.Call, args []string, _ func() string) string {
+			SQL: func(call *plan.Call, args []string, inGo func() string) string {
+				if plan.IsVolatile(call) {
+					return inGo()
+				}
 				return "CASE WHEN " + strings.Join(args, " IS NOT NULL AND ") + " IS NOT NULL THEN " + name + "(" + strings.Join(args, ", ") + ") END"
 			},
 			Native: variadic(func(_ *plan.Call, values types.Row) (types.Value, error) {

@@ -2,6 +2,8 @@ package function
 
 import (
 	"regexp"
+	"regexp/syntax"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"unicode/utf8"
@@ -109,6 +111,10 @@ var regexpMatch = &plan.Function{
 
 var regexpExtract = &plan.Function{
 	Name: "regexp_extract",
+	SQL: whenConstant(2, func(v types.Row) string {
+		matcher, err := regexp.Compile(v[0].Str)
+		return only(err == nil && v[1].Int() >= 0 && v[1].Int() <= int64(min(matcher.NumSubexp(), 9)), "regexp_extract(%s, %s, %s, 's')")
+	}),
 	Native: matching(dotMatchesAll, func(matcher *regexp.Regexp, v types.Row) types.Value {
 		if groups, n := matcher.FindStringSubmatch(v[0].Str), v[2].Int(); n >= 0 && n < int64(len(groups)) {
 			return types.NewString(groups[n])
@@ -128,8 +134,26 @@ var regexpSubstring = &plan.Function{
 var replacementSyntax = strings.NewReplacer("$", "$$", `\\`, `\`, `\0`, "${0}", `\1`, "${1}", `\2`, "${2}", `\3`, "${3}", `\4`, "${4}",
 	`\5`, "${5}", `\6`, "${6}", `\7`, "${7}", `\8`, "${8}", `\9`, "${9}")
 
+// mayBeEmpty reports whether a pattern can match no characters. It errs towards yes.
+func mayBeEmpty(pattern *syntax.Regexp) bool {
+	switch pattern.Op {
+	case syntax.OpLiteral, syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return false
+	case syntax.OpPlus, syntax.OpCapture, syntax.OpAlternate:
+		return slices.ContainsFunc(pattern.Sub, mayBeEmpty)
+	case syntax.OpConcat:
+		return !slices.ContainsFunc(pattern.Sub, func(part *syntax.Regexp) bool { return !mayBeEmpty(part) })
+	}
+	return true
+}
+
 var regexpReplace = &plan.Function{
 	Name: "regexp_replace",
+	// The two libraries differ over empty matches, and only Go bounds the result.
+	SQL: whenConstant(2, func(v types.Row) string {
+		pattern, err := syntax.Parse(v[0].Str, syntax.Perl)
+		return only(err == nil && !mayBeEmpty(pattern) && len(v[1].Str) <= 1 && v[1].Str != `\`, "regexp_replace(%s, %s, %s, 'gs')")
+	}),
 	Native: matching(dotMatchesAll, func(matcher *regexp.Regexp, v types.Row) types.Value {
 		replacement, size := replacementSyntax.Replace(v[2].Str), len(v[0].Str)
 		if worst := (size + 1) * len(replacement); worst > types.MaxVarcharBytes &&

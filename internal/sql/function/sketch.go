@@ -2,12 +2,14 @@ package function
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/axiomhq/hyperloglog"
+	"github.com/influxdata/tdigest"
 	"github.com/twmb/murmur3"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -120,7 +122,7 @@ var (
 )
 
 func listingMembers(name string, result types.Type, list func([]uint64) types.Value) resolver {
-	return checked(name, func(v types.Row) (types.Value, error) {
+	return checked(name, nil, func(v types.Row) (types.Value, error) {
 		set := v[0].Bitmap()
 		if set.GetCardinality() > maxElements {
 			return types.Value{}, fault.New(fault.Limit, "%s cannot list more than %d members", name, maxElements)
@@ -160,6 +162,22 @@ func resolveHLLHash(args []plan.Expr) (plan.Expr, error) {
 	return seeingNulls(hllHashName, nil, hll, func(v types.Row) (types.Value, error) { return hashAll(v), nil }, Cast(args[0], varchar)), nil
 }
 
+func resolvePercentileHash(args []plan.Expr) (plan.Expr, error) {
+	return seeingNulls("percentile_hash", nil, percentile, func(v types.Row) (types.Value, error) {
+		if !v[0].Valid {
+			return types.NewPercentile(nil), nil
+		}
+		return types.NewPercentile(tdigest.CentroidList{{Mean: v[0].Float(), Weight: 1}}), nil
+	}, Cast(args[0], double)), nil
+}
+
+var percentileAt = computed("percentile_approx_raw", nil, func(v types.Row) types.Value {
+	if value := v[0].Percentile().Quantile(v[1].Float()); !math.IsNaN(value) {
+		return types.NewFloat(value)
+	}
+	return types.Value{}
+}, double, percentile, double)
+
 // union merges sketches of one type, and passes over NULL.
 func union(t types.Type, sketches []types.Value) (types.Value, error) {
 	if t == bitmap {
@@ -168,6 +186,10 @@ func union(t types.Type, sketches []types.Value) (types.Value, error) {
 			all.Or(sketch.Bitmap())
 		}
 		return types.NewBitmap(all), nil
+	}
+	if t == percentile {
+		// A digest's clusters simply follow each other.
+		return types.NewPercentile(joined(sketches, "").Percentile().Centroids()), nil
 	}
 	all := hyperloglog.New()
 	for _, sketch := range sketches {
@@ -183,12 +205,12 @@ func Union(a, b plan.Expr) plan.Expr {
 	return seeingNulls("union", nil, a.Type(), func(v types.Row) (types.Value, error) { return union(a.Type(), v) }, a, b)
 }
 
-// collected is the array of an argument's distinct values.
+// collected is the array of an argument's values. Repeats count only in a percentile.
 func collected(arg plan.Expr, measure Measurer) plan.Expr {
-	return measure(plan.Measure{Primitive: list, Distinct: true, Arg: arg})
+	return measure(plan.Measure{Primitive: list, Distinct: arg.Type() != percentile, Arg: arg})
 }
 
-// uniting defines bitmap_union or hll_union.
+// uniting defines the union of sketches of a type.
 func uniting(t types.Type) composer {
 	return func(use Use, measure Measurer) (plan.Expr, error) {
 		arg := Cast(use.Args[0], t)

@@ -166,7 +166,15 @@ func Zip(arrays []plan.Expr, padded bool) plan.Expr {
 	if padded {
 		call = seeingNulls
 	}
-	return call(fmt.Sprint("zip ", padded), nil, t, func(v types.Row) (types.Value, error) {
+	// Go gets the rows that are NULL or an error.
+	sql := func(call *plan.Call, args []string, inGo func() string) string {
+		if plan.IsVolatile(call) || len(strings.Join(args, "")) > maxRepeatedBytes {
+			return inGo()
+		}
+		lengths := "len(" + strings.Join(args, ") = len("+args[0]+") AND len(") + ") = len(" + args[0] + ")"
+		return "CASE WHEN " + lengths + " THEN " + castSQL("list_zip("+strings.Join(args, ", ")+")", t) + " ELSE " + inGo() + " END"
+	}
+	return call(fmt.Sprint("zip ", padded), sql, t, func(v types.Row) (types.Value, error) {
 		var rows []types.Row
 		for i, operand := range operands {
 			elements := v[i].Items(operand.Type())

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -60,6 +61,61 @@ func measuring(name, sql string, compute func(string) int) resolver {
 // relating resolves a test of two strings.
 func relating(name string, holds func(text, part string) bool) resolver {
 	return computed(name, template(name+"(%s, %s)"), func(v types.Row) types.Value { return types.NewBool(holds(v[0].Str, v[1].Str)) }, boolean, varchar)
+}
+
+// spellUpper leaves to Go all but ASCII, as the executor changes some other letters that Go does not.
+func spellUpper(call *plan.Call, args []string, inGo func() string) string {
+	return template("CASE WHEN strlen(%[1]s) = length(%[1]s) THEN upper(%[1]s) ELSE "+strings.ReplaceAll(inGo(), "%", "%%")+" END")(call, args, inGo)
+}
+
+// The executor's functions agree with ours for these constants.
+var (
+	spellLeft      = whenConstant(1, func(v types.Row) string { return only(v[0].Int() >= 0, "left(%s, %s)") })
+	spellRight     = whenConstant(1, func(v types.Row) string { return only(v[0].Int() >= 0, "right(%s, %s)") })
+	spellReplace   = whenConstant(2, func(v types.Row) string { return only(len(v[1].Str) <= len(v[0].Str), "replace(%s, %s, %s)") })
+	spellSplitPart = whenConstant(2, func(v types.Row) string {
+		return only(v[0].Str != "" && v[1].Int() > 0, "CASE WHEN %[1]s IS NOT NULL THEN split_part(%[1]s, %[2]s, %[3]s) END")
+	})
+)
+
+// capitalized has the first letter of each word in upper case, and the others in lower.
+func capitalized(text string) string {
+	change := unicode.ToUpper
+	return strings.Map(func(r rune) rune {
+		r, change = change(r), unicode.ToUpper
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			change = unicode.ToLower
+		}
+		return r
+	}, text)
+}
+
+func resolveFormat(args []plan.Expr) (plan.Expr, error) {
+	places, ok := Cast(args[1], integer).(*plan.Literal)
+	if !ok {
+		refuse("format needs a constant number of places")
+	}
+	rounded := Coerce(args[0], types.DecimalOf(types.MaxPrecision, int(min(max(places.Value.Int(), 0), types.NarrowDigits))))
+	return applied("format", nil, varchar, func(v types.Row) (types.Value, error) {
+		text := types.Text(rounded.Type(), v[0])
+		whole, _, _ := strings.Cut(text, ".")
+		for at := len(whole) - 3; at > 0 && text[at-1] != '-'; at -= 3 {
+			text = text[:at] + "," + text[at:]
+		}
+		return types.NewString(text), nil
+	}, rounded, places), nil
+}
+
+func resolveStringOrder(args []plan.Expr) (plan.Expr, error) {
+	return computed("strcmp", nil, func(v types.Row) types.Value { return types.NewInt(int64(strings.Compare(v[0].Str, v[1].Str))) }, integer, varchar)(args)
+}
+
+func resolvePlaceAmong(args []plan.Expr) (plan.Expr, error) {
+	var branches []plan.Expr
+	for i, arg := range args[1:] {
+		branches = append(branches, Equal(args[0], arg), Integer(int64(i+1)))
+	}
+	return Coerce(If(append(branches, Integer(0))...), integer), nil
 }
 
 func firstByte(text string) int {
@@ -146,7 +202,10 @@ func splitPart(v types.Row) types.Value {
 
 // trimming resolves a function that strips characters, or spaces, from a string.
 func trimming(name string, trim func(text, characters string) string) resolver {
-	return defaulting(2, String(" "), computed(name, nil, func(v types.Row) types.Value {
+	sql := whenConstant(1, func(v types.Row) string {
+		return only(!strings.Contains(name, " ") && v[0].Str == " ", name+"(%s, %s)")
+	})
+	return defaulting(2, String(" "), computed(name, sql, func(v types.Row) types.Value {
 		return types.NewString(trim(v[0].Str, v[1].Str))
 	}, varchar, varchar))
 }
@@ -199,6 +258,8 @@ func reverse(text string) string {
 	return string(runes)
 }
 
+var repeating = computed("repeat", nil, repeat, varchar, varchar, integer)
+
 func repeat(v types.Row) types.Value {
 	if v[1].Int()*int64(len(v[0].Str)) > types.MaxVarcharBytes {
 		return types.Value{}
@@ -206,7 +267,7 @@ func repeat(v types.Row) types.Value {
 	return types.NewString(strings.Repeat(v[0].Str, int(max(v[1].Int(), 0))))
 }
 
-var locate = defaulting(3, Integer(1), computed("locate", nil, func(v types.Row) types.Value {
+var locate = defaulting(3, Integer(1), computed("locate", retyped(whenConstant(1, func(v types.Row) string { return only(v[0].Int() == 1, "instr(%[2]s, %[1]s)") })), func(v types.Row) types.Value {
 	part, text, from := v[0].Str, v[1].Str, v[2].Int()
 	skipped := runeOffset(text, from-1)
 	at := strings.Index(text[skipped:], part)

@@ -2,6 +2,7 @@ package function
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,11 +96,19 @@ func shift(direction int64) resolver {
 		}
 		return build(&plan.Function{
 			Name: "shift " + strconv.FormatInt(direction, 10) + " " + name,
+			SQL:  whenConstant(1, func(v types.Row) string { return u.spellShift(direction * v[0].Int()) }),
 			Native: binary(func(_ *plan.Call, start, amount types.Value) (types.Value, error) {
 				return u.add(start, direction*amount.Int()), nil
 			}),
 		}, datetime, Cast(args[0], datetime), Cast(args[1], integer)), nil
 	}
+}
+
+// spellShift is the format that moves a DATETIME by n units, or "" if that is far enough for the executor to overflow.
+func (u unit) spellShift(n int64) string {
+	const mostUnits = 10_000
+	moved := fmt.Sprintf("%%[1]s + to_months(%d) + to_microseconds(%d)", n*int64(u.months), n*u.duration.Microseconds())
+	return only(n > -mostUnits && n < mostUnits, "CASE WHEN year("+moved+") BETWEEN 0 AND 9999 THEN "+moved+" END")
 }
 
 // difference resolves a function of two times and a unit, which counts the whole units from the second to the first.
@@ -109,7 +118,10 @@ func difference(monthEndsMatch bool) resolver {
 		if err != nil {
 			return nil, err
 		}
-		return computed("difference "+name+" "+strconv.FormatBool(monthEndsMatch), nil, func(v types.Row) types.Value {
+		sql := whenConstant(0, func(types.Row) string {
+			return only(u.months == 0, "((epoch_us(%s) - epoch_us(%s)) // "+strconv.FormatInt(u.duration.Microseconds(), 10)+")")
+		})
+		return computed("difference "+name+" "+strconv.FormatBool(monthEndsMatch), sql, func(v types.Row) types.Value {
 			if u.months == 0 {
 				return types.NewInt((v[0].Int() - v[1].Int()) / u.duration.Microseconds())
 			}
@@ -159,7 +171,7 @@ func resolveTimeSlice(args []plan.Expr) (plan.Expr, error) {
 		return nil, fault.New(fault.Invalid, "time_slice needs a constant, positive interval, and then perhaps FLOOR or CEIL")
 	}
 	n := length.Value.Int()
-	return checked(fmt.Sprint("time_slice ", name, " ", n, side), func(v types.Row) (types.Value, error) {
+	return checked(fmt.Sprint("time_slice ", name, " ", n, side), nil, func(v types.Row) (types.Value, error) {
 		if v[0].Int() < firstInstant.Int() {
 			return types.Value{}, fault.New(fault.OutOfRange, "time_slice cannot take a time before 0001-01-01")
 		}
@@ -201,6 +213,24 @@ func makeDate(v types.Row) types.Value {
 		return types.NewTime(date, made)
 	}
 	return types.Value{}
+}
+
+// durationSyntax matches what timediff gives.
+var durationSyntax = regexp.MustCompile(`^(-?)(\d{1,9}):([0-5]\d):([0-5]\d)$`)
+
+// formatDuration is time_format, of a duration as text or of a time of day.
+func formatDuration(v types.Row) types.Value {
+	text := v[0].Str
+	if instant, err := types.Convert(v[0], varchar, datetime); err == nil && !durationSyntax.MatchString(text) {
+		text = instant.Time(datetime).Format(time.TimeOnly)
+	}
+	found := durationSyntax.FindStringSubmatch(text)
+	if found == nil || strings.Contains(strings.NewReplacer("%H", "", "%i", "", "%s", "", "%S", "", "%T", "").Replace(v[1].Str), "%") {
+		return types.Value{}
+	}
+	hours := strings.Repeat("0", max(2-len(found[2]), 0)) + found[2]
+	fields := strings.NewReplacer("%H", hours, "%i", found[3], "%s", found[4], "%S", found[4], "%T", hours+":"+found[3]+":"+found[4])
+	return types.NewString(found[1] + fields.Replace(v[1].Str))
 }
 
 func timeDifference(v types.Row) types.Value {

@@ -9,7 +9,14 @@ func (p *parser) alter() Statement {
 	if !p.accept("TABLE") {
 		p.refuseObject("ALTER")
 	}
-	return &AlterTable{p.name(), slices.Concat(list(p, p.actions)...)}
+	return &AlterTable{p.name(), slices.Concat(list(p, func() []Action {
+		actions := p.actions()
+		// Those of a clause say how to run it, which there is no choice about.
+		if p.is("PROPERTIES") {
+			actions = append(actions, SetProperties{slices.DeleteFunc(p.properties(), func(property Property) bool { return property.Key == "timeout" }), true})
+		}
+		return actions
+	})...)}
 }
 
 // actions reads one clause of ALTER TABLE. One that has no effect gives no action.
@@ -28,6 +35,11 @@ func (p *parser) actions() []Action {
 		action = SetProperties{parenthesized(p, p.property), true}
 	case p.is("MODIFY"), p.is("CHANGE"):
 		action = p.modification()
+	case p.accept("ALTER"):
+		action = p.newDefault()
+	case p.acceptAny("ALGORITHM", "LOCK") != "":
+		p.option()
+		return nil
 	case p.accept("RENAME"):
 		action = p.renaming()
 	case p.accept("SWAP", "WITH"):
@@ -118,6 +130,17 @@ func (p *parser) modification() Action {
 		*p = ahead
 	}
 	return ModifyColumn{old, p.columnDefinition()}
+}
+
+func (p *parser) newDefault() Action {
+	p.accept("COLUMN")
+	action := SetDefault{Name: p.name()}
+	if !p.accept("DROP", "DEFAULT") {
+		if p.expect("SET"); !p.is("DEFAULT") || !p.columnValue(&action.Definition) {
+			p.unexpected("'DEFAULT'")
+		}
+	}
+	return action
 }
 
 func (p *parser) renaming() Action {

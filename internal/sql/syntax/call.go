@@ -21,6 +21,10 @@ func (p *parser) functionCall(at At, name string) Expr {
 		function.Args = []Expr{stringAt(p.here(), p.word())}
 		p.expect(",")
 		p.arguments(function)
+	case "position":
+		function.Args = []Expr{p.arithmetic(0)}
+		p.expect("IN")
+		function.Args = append(function.Args, p.expr())
 	case "trim":
 		p.trim(function)
 	default:

@@ -8,7 +8,7 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-var aggregations = []string{"SUM", "MIN", "MAX", "REPLACE", "REPLACE_IF_NOT_NULL", "HLL_UNION", "BITMAP_UNION"}
+var aggregations = []string{"SUM", "MIN", "MAX", "REPLACE", "REPLACE_IF_NOT_NULL", "HLL_UNION", "BITMAP_UNION", "PERCENTILE_UNION"}
 
 func (p *parser) columnDefinition() ColumnDefinition {
 	column := ColumnDefinition{At: p.here()}
@@ -24,7 +24,7 @@ func (p *parser) columnDefinition() ColumnDefinition {
 
 func (p *parser) columnAttribute(column *ColumnDefinition) bool {
 	p.refuseConstraint()
-	p.refuse("on a column", "PERCENTILE_UNION", "ZEROFILL")
+	p.refuse("on a column", "ZEROFILL")
 	if aggregation := p.acceptAny(aggregations...); aggregation != "" {
 		column.Aggregation = aggregation
 		return true
@@ -113,7 +113,7 @@ var typeNames = map[string]types.Type{
 	"tinytext": {Kind: types.Varchar, Length: types.MaxCharBytes}, "mediumtext": longText, "longtext": longText,
 	"binary": longBlob, "varbinary": longBlob, "blob": longBlob, "tinyblob": longBlob, "mediumblob": longBlob, "longblob": longBlob,
 	"date": {Kind: types.Date}, "datetime": {Kind: types.Datetime}, "timestamp": {Kind: types.Datetime},
-	"json": {Kind: types.JSON}, "bitmap": {Kind: types.Bitmap}, "hll": {Kind: types.HLL},
+	"json": {Kind: types.JSON}, "bitmap": {Kind: types.Bitmap}, "hll": {Kind: types.HLL}, "percentile": {Kind: types.Percentile},
 }
 
 func (p *parser) columnType() types.Type {
@@ -178,7 +178,7 @@ func (p *parser) nestedType() (t types.Type) {
 		})...)
 	}
 	if t.Depth() > types.MaxNesting || t.Has(types.Type.IsSketch) {
-		p.fail(fault.Invalid, "a nested type may have at most %d levels, and no BITMAP or HLL", types.MaxNesting)
+		p.fail(fault.Invalid, "a nested type may have at most %d levels, and no BITMAP, HLL or PERCENTILE", types.MaxNesting)
 	}
 	p.expect(">")
 	return t

@@ -151,7 +151,9 @@ func (p *parser) isTest(at At, operand Expr) Expr {
 	if p.is("TRUE") || p.is("FALSE") {
 		return call(at, "<=>", &Cast{At: at, Value: operand, Type: types.Of(types.Boolean)}, p.primary())
 	}
-	p.expect("NULL")
+	if !p.accept("UNKNOWN") {
+		p.expect("NULL")
+	}
 	return call(at, "is null", operand)
 }
 

@@ -120,6 +120,12 @@ type ModifyColumn struct {
 	ColumnDefinition
 }
 
+// SetDefault is ALTER COLUMN. Definition has only the new default, if any.
+type SetDefault struct {
+	Name
+	Definition ColumnDefinition
+}
+
 // DropColumn is DROP COLUMN.
 type DropColumn struct{ Name }
 

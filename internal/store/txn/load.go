@@ -49,6 +49,18 @@ func (w *Writer) Load(ctx context.Context, source Source) (int64, error) {
 	return w.load(ctx, source)
 }
 
+// LoadDistinct is Load, and reports whether no two of the rows have the same key.
+func (w *Writer) LoadDistinct(ctx context.Context, source Source) (count int64, distinct bool, err error) {
+	if err := w.Spill(ctx); err != nil {
+		return 0, false, err
+	}
+	before := w.added
+	if count, err = w.load(ctx, source); err == nil {
+		err = w.settle(ctx)
+	}
+	return count, w.added.Minus(before).Len() == count, err
+}
+
 func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 	var inputs engine.Inputs
 	defer inputs.Release()
@@ -228,7 +240,7 @@ func (w *Writer) discard() {
 func (w *Writer) discardSegment() {
 	if w.stage.segment != nil {
 		w.removeFiles(retired{segments: []*columns.Segment{w.stage.segment}})
-		w.stage.segment = nil
+		w.stage.segment, w.stage.stored = nil, 0
 	}
 }
 

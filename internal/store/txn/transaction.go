@@ -74,10 +74,14 @@ func (t *Transaction) Write(id catalog.ID, statement func(*Writer) error) (err e
 		t.writers = slices.Insert(t.writers, at, &Writer{store: t.store, snapshot: t.snapshot, table: t.snapshot.Table(id)})
 	}
 	w := t.writers[at]
-	before := w.pending
+	before, hadSegment := w.pending, w.stage.segment != nil
 	defer func() {
 		if err != nil {
 			w.restore(before)
+		}
+		// Its rows would otherwise be stored, hidden, with those of the next statement.
+		if err != nil && !hadSegment {
+			w.discard()
 		}
 	}()
 	defer fault.Recover(&err)
