@@ -100,7 +100,8 @@ func TestAddingAndDroppingColumnsLeavesTheFilesAlone(t *testing.T) {
 	check(t, rig.Exec(db, "INSERT INTO t (k, w) SELECT n, 'later' FROM "+numbers(1000)))
 	eventually(t, "the segments were merged", func() bool {
 		paths, _ := filepath.Glob(filepath.Join(s.config.DataDir, "columns", "T*"))
-		return len(paths) <= 1
+		// Each addition made a file. A merge takes four segments or more, of which one has no file.
+		return len(paths) <= 3
 	})
 	s.Restart()
 	equal(t, ask(t, connect(t, s.Address()), "SELECT count(*), count_if(w = 'new'), sum(c0), sum(c5) FROM t"), "10006 9006 0 50030")

@@ -185,7 +185,8 @@ func explained(lines []string) *plan.Query {
 
 // explain describes a statement. To analyze a write it computes the rows, and stores none.
 func (r *run) explain(statement *plan.Explain) (*Result, error) {
-	root, heading := plan.Node(nil), "select"
+	var root plan.Node
+	heading := "select"
 	switch s := statement.Statement.(type) {
 	case *plan.Query:
 		root = r.limited(s).Root

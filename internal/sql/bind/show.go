@@ -182,7 +182,8 @@ func (b *binder) showPartitions(s *syntax.Show, table *catalog.Table) *plan.Quer
 	scan, fields := scanOf(table, "")
 	g := &grouping{input: scan}
 	count := g.addMeasure(plan.Measure{Primitive: plan.Count})
-	root, name, extent, key := plan.Node(nil), plan.Expr(function.String(table.Name)), plan.Expr(function.String("")), ""
+	var root plan.Node
+	name, extent, key := plan.Expr(function.String(table.Name)), plan.Expr(function.String("")), ""
 	extentHeading := "Range"
 	if table.Partitioning != nil {
 		p := partitioned(s, table, fields)

@@ -75,7 +75,7 @@ func decoding(name string, decode func(string) ([]byte, error), invalid types.Va
 	return checked(name, nil, func(v types.Row) (types.Value, error) {
 		switch decoded, err := decode(v[0].Str); {
 		case err != nil:
-			return invalid, nil
+			return invalid, nil //nolint:nilerr // The dialect answers a string that spells nothing with a value.
 		case !utf8.Valid(decoded):
 			return types.Value{}, fault.New(fault.BadValue, "%s(%.40q) is not valid UTF-8, as every string must be", name, v[0].Str)
 		default:

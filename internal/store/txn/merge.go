@@ -23,7 +23,7 @@ func (s *Store) wakeMerger() {
 	}
 }
 
-// mergeAfterLoads keeps each table's segments few: every load adds one, and every scan pays for each.
+// mergeAfterLoads keeps each table's segments few: every load or new column adds one, and every scan pays for each.
 func (s *Store) mergeAfterLoads(ctx context.Context) {
 	for {
 		snapshot := s.Snapshot()

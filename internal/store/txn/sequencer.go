@@ -39,6 +39,7 @@ func (s *Store) submit(r *request) error {
 
 // Define commits a change to the catalog. It fails with a Conflict if the change does not apply to the latest one.
 func (s *Store) Define(change *catalog.Change) error {
+	defer s.wakeMerger()
 	return s.submit(&request{record: commitlog.Record{Definition: change}})
 }
 
