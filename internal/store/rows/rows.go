@@ -105,7 +105,9 @@ func get(from pebble.Reader, key []byte) (commitlog.Image, error) {
 		return commitlog.Image{}, fmt.Errorf("read the row store: %w", err)
 	}
 	id, size := binary.Uvarint(value)
-	return commitlog.Image{ID: int64(id), Row: types.Packed(value[size:])}, closer.Close()
+	// The copy is a statement of its own: within the return, Go would make it after the Close.
+	image := commitlog.Image{ID: int64(id), Row: types.Packed(value[size:])}
+	return image, closer.Close()
 }
 
 // View is the store as it was when the view was taken.
