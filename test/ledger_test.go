@@ -28,9 +28,12 @@ type books struct {
 	plain map[int]int
 }
 
+// Without history, compaction is at work at any crash.
+const noHistory = ` PROPERTIES ("history_retention" = "0 SECOND")`
+
 var ledgerTables = []string{
-	"CREATE TABLE keyed (w INT, k INT, v INT, pad VARCHAR(40)) PRIMARY KEY (w, k)",
-	"CREATE TABLE plain (w INT, v INT) DUPLICATE KEY (w)",
+	"CREATE TABLE keyed (w INT, k INT, v INT, pad VARCHAR(40)) PRIMARY KEY (w, k)" + noHistory,
+	"CREATE TABLE plain (w INT, v INT) DUPLICATE KEY (w)" + noHistory,
 	"CREATE MATERIALIZED VIEW totals AS SELECT w, count(*), sum(v) FROM keyed GROUP BY w",
 }
 

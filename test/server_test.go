@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -74,6 +75,12 @@ func tiny(config *node.Config) {
 // small lets writes of a few dozen rows become loads, and cubes of a few dozen cells spill.
 func small(config *node.Config) {
 	config.Budget.Store.RecordBytes, config.Budget.Store.CheckpointBytes, config.Budget.CubeBytes = 4<<10, 16<<10, 16<<10
+	eager(config)
+}
+
+// eager compacts as soon as there is a dead version.
+func eager(config *node.Config) {
+	config.Budget.Store.DeadRows, config.Budget.Store.CompactionInterval = 1, 20*time.Millisecond
 }
 
 func start(t testing.TB, options ...func(*node.Config)) *server {

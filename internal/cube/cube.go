@@ -18,7 +18,10 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-var errTooOld = errors.New("it has been folded past this snapshot")
+var (
+	errTooOld    = errors.New("it has been folded past this snapshot")
+	errOvertaken = errors.New("compaction dropped rows that it had yet to retract")
+)
 
 // cube is a materialized aggregate that can be read at any recent commit.
 //
@@ -163,6 +166,9 @@ func (c *cube) advance(ctx context.Context, table *txn.Table) error {
 
 func (c *cube) fail(cause error) {
 	c.failure, c.retryAt = fmt.Errorf("it cannot be computed: %w", cause), time.Now().Add(retryInterval)
+	if errors.Is(cause, errOvertaken) {
+		c.retryAt = time.Time{}
+	}
 	c.dropParts(c.parts)
 	c.list, c.marks = newCellList(c.definition), nil
 }
@@ -200,7 +206,9 @@ func (c *cube) apply(delta txn.Delta) error {
 func (c *cube) leap(ctx context.Context, table *txn.Table) error {
 	var before rowid.Set
 	if c.position != nil {
-		before = c.position.Visible
+		if before = c.position.Visible; !table.HasRowsOf(c.position) {
+			return errOvertaken
+		}
 	}
 	changes := []plan.Node{c.cellsOf(c.rowsOf(table, table.Visible.Minus(before)))}
 	if removed := before.Minus(table.Visible); removed.Len() > 0 {

@@ -3,6 +3,7 @@ package node
 import (
 	"runtime"
 	"runtime/debug"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
@@ -47,10 +48,12 @@ func NewBudget(limit int64) Budget {
 		CubeBytes:      shared / 64,
 		StatementBytes: int(min(limit/128, 32<<20)),
 		Store: txn.Limits{
-			CacheBytes:      min(shared/10, 512<<20),
-			RecordBytes:     min(shared/64, 64<<20),
-			BacklogBytes:    min(shared/64, 64<<20),
-			CheckpointBytes: min(shared/16, 128<<20),
+			CacheBytes:         min(shared/10, 512<<20),
+			RecordBytes:        min(shared/64, 64<<20),
+			BacklogBytes:       min(shared/64, 64<<20),
+			CheckpointBytes:    min(shared/16, 128<<20),
+			DeadRows:           4096,
+			CompactionInterval: 5 * time.Second,
 		},
 	}
 }

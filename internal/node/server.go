@@ -112,7 +112,7 @@ func (s *Server) open(ctx context.Context, config Config) error {
 	s.onClose(executor.Close)
 	store, err := txn.Open(txn.Options{
 		FS: cmp.Or(config.FS, vfs.Default), Dir: dir, Engine: executor, Limits: config.Budget.Store, Logger: config.Logger,
-		Checkpointed: config.Checkpointed,
+		Checkpointed: config.Checkpointed, Arrange: session.Arranger(executor),
 		// What a killed server spilled is of no use, but only the holder of the lock may delete it.
 		Claimed: func() error { return os.RemoveAll(options.SpillDir) },
 	})

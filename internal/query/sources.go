@@ -2,8 +2,11 @@ package query
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/sql/emit"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -45,6 +48,8 @@ func (s sources) Leaf(node plan.Node) (string, error) {
 	switch n := node.(type) {
 	case *plan.Scan:
 		return s.Transaction.Scan(s.ctx, s.Inputs, n.Table, n.Ordinals)
+	case *plan.Past:
+		return s.past(n)
 	case *plan.Files:
 		return filesSQL(n), nil
 	case *plan.Rows:
@@ -53,4 +58,24 @@ func (s sources) Leaf(node plan.Node) (string, error) {
 		return s.Relation(schema, len(n.Rows), func(i int, dst types.Row) { copy(dst, n.Rows[i]) }), nil
 	}
 	return node.(*Relation).Source(s.Inputs)
+}
+
+// past spells the difference of two visible sets, of which the first is empty unless changes are asked for.
+func (s sources) past(n *plan.Past) (string, error) {
+	schema := n.Scan.Table
+	var before rowid.Set
+	after, err := s.Transaction.VisibleAt(s.ctx, schema.ID, n.At)
+	if err == nil && n.Since != nil {
+		before, err = s.Transaction.VisibleAt(s.ctx, schema.ID, *n.Since)
+	}
+	if err != nil {
+		return "", err
+	}
+	table := s.Transaction.Snapshot().Table(schema.ID)
+	came, err := table.Scan(s.Inputs, schema, n.Scan.Ordinals, after.Minus(before))
+	if n.Since == nil {
+		return "(SELECT 1, * FROM " + came + ")", err
+	}
+	went, wentErr := table.Scan(s.Inputs, schema, n.Scan.Ordinals, before.Minus(after))
+	return fmt.Sprintf("(SELECT -1, * FROM %s UNION ALL SELECT 1, * FROM %s)", went, came), errors.Join(err, wentErr)
 }

@@ -72,7 +72,7 @@ func (r *run) isCurrent(write *plan.Write) bool {
 		now := snapshot.Table(table.ID)
 		return now == nil || now.Schema.Version != table.Version
 	}
-	return !stale(write.Table) && !plan.Any(write.Source, func(scan *plan.Scan) bool { return stale(scan.Table) })
+	return !stale(write.Table) && !plan.Reads(write.Source, stale)
 }
 
 func (r *run) commitDefinition(change *catalog.Change) error {

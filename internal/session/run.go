@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/query"
@@ -131,7 +132,7 @@ func (r *run) execute() (_ *Result, err error) {
 
 // joinTransaction keeps the statement's transaction open when autocommit is off, unless it is a query of no table.
 func (r *run) joinTransaction(query plan.Node) {
-	if !r.Autocommit() && r.alone() && (query == nil || plan.Any(query, func(*plan.Scan) bool { return true })) {
+	if !r.Autocommit() && r.alone() && (query == nil || plan.Reads(query, func(*catalog.Table) bool { return true })) {
 		r.begin(r.transaction, false)
 	}
 }

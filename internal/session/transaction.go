@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
@@ -31,7 +32,7 @@ func (s *Session) HasUncommittedWrites() bool {
 // begin makes a transaction the session's.
 func (s *Session) begin(transaction *txn.Transaction, readOnly bool) {
 	s.transaction, s.readOnly = transaction, readOnly || s.settings.readOnly || s.settings.nextReadOnly
-	s.settings.nextReadOnly = false
+	s.settings.nextReadOnly, transaction.Began = false, time.Now()
 }
 
 // leave returns the session's transaction, which it then no longer has.

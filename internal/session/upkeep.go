@@ -6,8 +6,12 @@ import (
 
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/bind"
+	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
+	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
 const (
@@ -82,4 +86,21 @@ func (s *Service) retain(ctx context.Context, table *catalog.Table) error {
 	tree := &syntax.AlterTable{Name: syntax.Name{Parts: []string{table.Database, table.Name}}, Actions: []syntax.Action{syntax.Retain{}}}
 	_, err := session.Execute(ctx, &Statement{tree: tree}, nil)
 	return err
+}
+
+// Arranger returns the store's way to sort a table's rows by partition and sort key.
+func Arranger(executor *engine.Engine) txn.Arranger {
+	return func(ctx context.Context, inputs *engine.Inputs, schema *catalog.Table, source string) (string, error) {
+		rows := &query.Relation{Output: []*plan.Column{plan.NewColumn(noRow)}, Source: func(*engine.Inputs) (string, error) { return source, nil }}
+		for _, column := range schema.Columns {
+			rows.Output = append(rows.Output, &plan.Column{Of: column.Type})
+		}
+		keys, err := bind.StoredOrder(schema, rows.Output[1:])
+		if err != nil {
+			return "", err
+		}
+		sorted := sortedBy(rows, plan.Exprs(rows.Output), append(keys, rows.Output[0]))
+		sql, err := query.Runner{Engine: executor}.SQL(ctx, inputs, plan.Pick(sorted, sorted.Columns()[:len(rows.Output)]))
+		return "(" + sql + ")", err
+	}
 }

@@ -18,6 +18,7 @@ func shownTables() map[string]table {
 		"CREATE VIEW":              {"View Create+View" + session, createView(characterSet, collation)},
 		"CREATE MATERIALIZED VIEW": {"Materialized+View Create+Materialized+View", createView()},
 		"ALTER TABLE COLUMN":       {"JobId# TableName CreateTime@ FinishTime@ IndexName SchemaVersion# State Msg Progress", eachTable(alterations)},
+		"COMPACTIONS":              {"TableName Rows# Versions# DeadVersions# Segments# Bytes# OldestVersion# OldestTime@ Local# Global# LastTime@", eachTable(compactions)},
 		"WARNINGS":                 {"Level Code# Message", warnings},
 		"ERRORS":                   {columns: "Level Code# Message"},
 		"GRANTS":                   {"Grants", grants},
@@ -66,6 +67,17 @@ func alterations(_ *Source, t *catalog.Table, add emit) {
 	if t.Altered != 0 {
 		add(int64(t.ID)+int64(t.Version), t.Name, time.Unix(t.Altered, 0), time.Unix(t.Altered, 0), t.Name, t.Version, "FINISHED", "", "100%")
 	}
+}
+
+func compactions(s *Source, t *catalog.Table, add emit) {
+	table := s.Snapshot.Table(t.ID)
+	past, oldest := table.Past, table.Past.Oldest()
+	var last any
+	if past.Compacted != 0 {
+		last = time.UnixMicro(past.Compacted)
+	}
+	versions, segments := table.Versions()
+	add(t.Name, table.Visible.Len(), versions, past.Dead, segments, table.Bytes(), int64(oldest.Commit), time.UnixMicro(oldest.Time), past.Local, past.Global, last)
 }
 
 func warnings(s *Source, add emit) error {

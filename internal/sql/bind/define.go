@@ -25,7 +25,7 @@ var hints = strings.Fields(`replication_num compression bloom_filter_columns col
 	storage_cooldown_ttl storage_cooldown_time storage_volume datacache.enable datacache.partition_duration dynamic_partition.buckets`)
 
 // rules are the properties that have an effect on a table. One that is listed with a value is honoured only with that.
-var rules = strings.Fields(liveNumber + " " + retentionCondition + ` dynamic_partition.enable dynamic_partition.time_unit
+var rules = strings.Fields(catalog.HistoryRetention + " " + liveNumber + " " + retentionCondition + ` dynamic_partition.enable dynamic_partition.time_unit
 	dynamic_partition.start dynamic_partition.end dynamic_partition.prefix dynamic_partition.history_partition_num
 	dynamic_partition.start_day_of_week=1 dynamic_partition.start_day_of_month=1`)
 

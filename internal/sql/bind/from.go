@@ -36,14 +36,21 @@ func (b *binder) derived(table *syntax.Derived, alias string, outer *scope) (pla
 }
 
 func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
+	refuseHistory := func() {
+		if r.AsOf != nil {
+			fail(r, fault.Unsupported, "AS OF is supported only on a table")
+		}
+	}
 	for s := outer; s != nil && len(r.Parts) == 1; s = s.outer {
 		if s.table != nil && s.table.Alias == r.Parts[0] {
+			refuseHistory()
 			node, fields := b.derived(s.table, cmp.Or(r.Alias, s.table.Alias), s.outer)
 			return b.share(node, s), fields
 		}
 	}
 	name := b.qualified(r.Name)
 	if catalog.IsSystem(name.Database) {
+		refuseHistory()
 		query := b.system(r, strings.ToLower(name.Name))
 		return query.Root, fieldsOf(query, catalog.Name{Name: cmp.Or(r.Alias, name.Name)})
 	}
@@ -51,6 +58,7 @@ func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
 	if view == nil || r.Partitions.Given() {
 		return b.storedRows(r)
 	}
+	refuseHistory()
 	// A materialized view stands for its query, which the cube then answers.
 	b.needSession(r, "another view")
 	if r.Alias != "" {
@@ -80,10 +88,14 @@ func (b *binder) share(node plan.Node, in *scope) plan.Node {
 func (b *binder) storedRows(r *syntax.TableName) (plan.Node, []field) {
 	table := b.target(r)
 	scan, fields := scanOf(table, r.Alias)
-	if !r.Partitions.Given() || r.Partitions.Temporary {
-		return scan, fields
+	var rows plan.Node = scan
+	if r.AsOf != nil {
+		rows = pastOf(scan, b.moment(r.AsOf, r.Timed))
 	}
-	return &plan.Filter{Input: scan, Predicate: b.inPartitions(partitioned(r, table, fields), r.Partitions)}, fields
+	if !r.Partitions.Given() || r.Partitions.Temporary {
+		return rows, fields
+	}
+	return &plan.Filter{Input: rows, Predicate: b.inPartitions(partitioned(r, table, fields), r.Partitions)}, fields
 }
 
 // lateral joins each row of a relation with those of a table function.
@@ -100,6 +112,9 @@ func (b *binder) lateral(input plan.Node, left []field, r *syntax.TableFunction,
 
 // isLateral reports whether a table function may need the relations before it.
 func isLateral(r *syntax.TableFunction) bool {
+	if r.Name == changesFunction {
+		return false
+	}
 	return r.Name != "generate_series" || slices.ContainsFunc(r.Args, func(e syntax.Expr) bool {
 		_, constant := e.(*syntax.Literal)
 		return !constant
@@ -123,6 +138,9 @@ func (b *binder) lateralJoin(r *syntax.Join, call *syntax.TableFunction, outer *
 
 // tableFunction binds one that stands alone. A series of constants need not fit in an array.
 func (b *binder) tableFunction(r *syntax.TableFunction, outer *scope) (plan.Node, []field) {
+	if r.Name == changesFunction {
+		return b.changes(r)
+	}
 	if series := b.series(r, outer); series != nil {
 		return series, fieldsOf(renamed(r, &plan.Query{Root: series, Names: []string{r.Name}}, r.Columns), catalog.Name{Name: cmp.Or(r.Alias, r.Name)})
 	}

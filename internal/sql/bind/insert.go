@@ -169,16 +169,30 @@ func (b *binder) stored(in *insertion, source plan.Node) *plan.Write {
 		return write
 	}
 	write.Source = projected(source, table, b.completed(in, table, plan.Exprs(source.Columns()), in.Table.Partitions))
-	columns := write.Source.Columns()
-	if table.Partitioning != nil {
-		write.Partition = partitioned(in, table, rowFields(table, plan.Exprs(columns))).order()
-	}
-	order := table.SortKey
-	if order == nil && !table.Keyed() {
-		order = table.Names(table.Key)
-	}
-	for _, name := range order {
-		write.Order = append(write.Order, columns[table.Ordinal(name)])
+	// Sorting a keyed load costs more than it gains, unless a sort key asks for it.
+	if write.Partition, write.Order = orderOf(in, table, write.Source.Columns()); table.Keyed() && table.SortKey == nil {
+		write.Order = nil
 	}
 	return write
+}
+
+// orderOf returns what a table's rows are best sorted by: their partition, and then the sort key or the key.
+func orderOf(at syntax.Node, table *catalog.Table, columns []*plan.Column) (partition, order []plan.Expr) {
+	if table.Partitioning != nil {
+		partition = partitioned(at, table, rowFields(table, plan.Exprs(columns))).order()
+	}
+	names := table.SortKey
+	if names == nil {
+		names = table.Names(table.Key)
+	}
+	for _, name := range names {
+		order = append(order, columns[table.Ordinal(name)])
+	}
+	return partition, order
+}
+
+// StoredOrder returns what a table's rows, in the given columns, are best sorted by.
+func StoredOrder(table *catalog.Table, columns []*plan.Column) (keys []plan.Expr, err error) {
+	defer recoverFailure(&err)
+	return slices.Concat(orderOf(syntax.At(0), table, columns)), nil
 }

@@ -74,7 +74,7 @@ var topics = map[string]topic{
 
 	"CREATE TABLE": {subject: aboutTable}, "CREATE VIEW": {subject: aboutTable}, "CREATE MATERIALIZED VIEW": {subject: aboutTable},
 	"CREATE DATABASE": {subject: aboutDatabase}, "ALTER TABLE COLUMN": {subject: aboutDatabase}, "TRIGGERS": {subject: aboutDatabase},
-	"EVENTS": {subject: aboutDatabase}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "GRANTS": {}, "PRIVILEGES": {}, "PLUGINS": {},
+	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "GRANTS": {}, "PRIVILEGES": {}, "PLUGINS": {},
 	"FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
 }
 

@@ -177,6 +177,8 @@ func (b *binder) checkTable(at syntax.Node, table *catalog.Table) {
 		checkPartitioning(at, table)
 	}
 	b.checkRetention(at, table)
+	_, err := table.History()
+	check(at, err)
 }
 
 // hintColumns returns the lists of names in a table's physical hints, so that each can be replaced.

@@ -44,6 +44,11 @@ func describeNode(node Node) string {
 	switch n := node.(type) {
 	case *Scan:
 		return fmt.Sprintf("scan %s.%s (%s)", n.Table.Database, n.Table.Name, describeAll(n.Output, (*Column).String))
+	case *Past:
+		if n.Since != nil {
+			return fmt.Sprintf("%s, changes from %v to %v", describeNode(n.Scan), n.Since, n.At)
+		}
+		return fmt.Sprintf("%s as of %v", describeNode(n.Scan), n.At)
 	case *Files:
 		return fmt.Sprintf("files %s (%d matched)", n.Pattern, len(n.Paths))
 	case *Rows:

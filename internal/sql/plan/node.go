@@ -26,6 +26,23 @@ type Scan struct {
 	Ordinals []int
 }
 
+// Past reads a table as it was At a moment. With Since it reads the rows that came and went between the two.
+// Sign is 1, or -1 for a row that went. Scan names the table and its columns, and is not an input.
+type Past struct {
+	Scan  *Scan
+	At    catalog.Moment
+	Since *catalog.Moment
+	Sign  *Column
+}
+
+// Columns implements Node.
+func (n *Past) Columns() []*Column { return append([]*Column{n.Sign}, n.Scan.Output...) }
+
+// Reads reports whether a plan reads the present or the past of a table that satisfies match.
+func Reads(root Node, match func(*catalog.Table) bool) bool {
+	return Any(root, func(n *Scan) bool { return match(n.Table) }) || Any(root, func(n *Past) bool { return match(n.Scan.Table) })
+}
+
 // Files reads Parquet files. Output[i] is the files' column Names[i].
 type Files struct {
 	// Pattern is the path as typed; Paths are the local files that it matched.

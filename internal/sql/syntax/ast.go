@@ -163,7 +163,10 @@ type Values struct {
 type TableName struct {
 	Name
 	Partitions Partitions
-	Alias      string
+	// AsOf, if given, is the version to read, or if Timed the time.
+	AsOf  Expr
+	Timed bool
+	Alias string
 }
 
 // Partitions is [TEMPORARY] PARTITION (names), or PARTITION (column = value). It chooses all if it has neither.

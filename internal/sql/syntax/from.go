@@ -79,7 +79,9 @@ func (p *parser) relation() Relation {
 		return p.tableFunction()
 	}
 	table := p.tableName()
-	p.refuse("after a table", "FOR VERSION AS OF", "FOR TIMESTAMP AS OF")
+	if table.Timed = p.accept("FOR", "TIMESTAMP", "AS", "OF"); table.Timed || p.accept("FOR", "VERSION", "AS", "OF") {
+		table.AsOf = p.expr()
+	}
 	// A view always has what its table has.
 	p.accept("[", "_SYNC_MV_", "]")
 	p.indexHint()

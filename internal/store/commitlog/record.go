@@ -23,15 +23,15 @@ type Record struct {
 
 // Alone reports whether the record is more than row changes, and so is applied by itself.
 func (r *Record) Alone() bool {
-	return r.Definition != nil || slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Load != nil || w.Merge != nil })
+	return r.Definition != nil || slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Load != nil || w.Upkeep != nil })
 }
 
-// Write is what a commit does to one table: row changes, a load or a merge.
+// Write is what a commit does to one table: row changes, a load or upkeep.
 type Write struct {
 	Table   catalog.ID
 	Changes []Change
 	Load    *Load
-	Merge   *Merge
+	Upkeep  *Upkeep
 	// Number is the highest that the table's AUTO_INCREMENT has given or been given.
 	Number int64
 }
@@ -73,10 +73,18 @@ type Load struct {
 	Files [][]string `json:"files,omitempty"`
 }
 
-// Merge puts one durable segment in the place of several that have the same rows.
-type Merge struct {
-	Segment  string   `json:"segment"`
-	Replaces []string `json:"replaces"`
+// Upkeep is one of three steps that change how a table is stored, and none of its rows.
+type Upkeep struct {
+	// Horizon ends the history that is forgotten, and Died counts the versions that only it showed.
+	Horizon catalog.Moment `json:"horizon,omitzero"`
+	Died    int64          `json:"died,omitempty"`
+	// Roll sends row changes to a new segment.
+	Roll bool `json:"roll,omitempty"`
+	// Replaces names segments that go. Segment, if any, is durable and has their rows, less Dropped dead ones.
+	Replaces []string `json:"replaces,omitempty"`
+	Segment  string   `json:"segment,omitempty"`
+	Dropped  int64    `json:"dropped,omitempty"`
+	Global   bool     `json:"global,omitempty"`
 }
 
 // Append appends the record's stored form.
@@ -84,7 +92,7 @@ func (r *Record) Append(dst []byte) []byte {
 	dst = binary.AppendUvarint(binary.AppendUvarint(dst, r.Commit), uint64(r.Time))
 	dst = binary.AppendUvarint(appendJSON(dst, r.Definition), uint64(len(r.Writes)))
 	for _, write := range r.Writes {
-		dst = appendJSON(appendJSON(binary.AppendUvarint(dst, uint64(write.Table)), write.Load), write.Merge)
+		dst = appendJSON(appendJSON(binary.AppendUvarint(dst, uint64(write.Table)), write.Load), write.Upkeep)
 		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(write.Number)), uint64(len(write.Changes)))
 		for _, change := range write.Changes {
 			dst = appendImage(appendImage(appendText(dst, change.Key), change.Before), change.After)
@@ -119,7 +127,7 @@ func Decode(data []byte) (*Record, error) {
 	d := &decoder{data: data}
 	r := &Record{Commit: d.number(), Time: int64(d.number()), Definition: decodeJSON[catalog.Change](d)}
 	for writes := d.number(); writes > 0 && !d.failed; writes-- {
-		write := Write{Table: catalog.ID(d.number()), Load: decodeJSON[Load](d), Merge: decodeJSON[Merge](d), Number: int64(d.number())}
+		write := Write{Table: catalog.ID(d.number()), Load: decodeJSON[Load](d), Upkeep: decodeJSON[Upkeep](d), Number: int64(d.number())}
 		for changes := d.number(); changes > 0 && !d.failed; changes-- {
 			write.Changes = append(write.Changes, Change{Key: string(d.bytes()), Before: d.image(), After: d.image()})
 		}

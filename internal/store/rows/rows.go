@@ -1,5 +1,6 @@
 // Package rows is the row store: the current version of each row of the keyed
-// tables, by key. It serves point reads, conflict checks and before images.
+// tables, by key. It serves point reads, conflict checks and before images,
+// and keeps each table's history.
 package rows
 
 import (
@@ -7,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -143,10 +145,11 @@ func (b *Batch) Put(change *commitlog.Change) {
 	_ = set.Finish() // only an indexed batch can fail
 }
 
-// DropTable removes a table's rows.
+// DropTable removes a table's rows and its history.
 func (b *Batch) DropTable(table catalog.ID) {
 	first, end := tableBounds(table)
 	_ = b.batch.DeleteRange(first, end, nil)
+	b.Forget(table, 0, math.MaxInt64)
 }
 
 // Apply makes the changes, atomically with the note that the store has reached the given commit.

@@ -26,6 +26,7 @@ type edit struct {
 	Delta
 	visible rowid.Builder
 	loaded  bool
+	steps   steps
 }
 
 // apply applies consecutive records and publishes the result. One that is
@@ -42,6 +43,11 @@ func (s *Store) apply(records []*commitlog.Record, rowsApplied uint64) error {
 		}
 	}
 	if d.batch != nil {
+		for _, e := range d.edits {
+			if id := e.Table.Schema.ID; len(e.steps) > 0 && d.next.Table(id) != nil {
+				d.batch.Remember(id, e.Table.Commit, e.steps)
+			}
+		}
 		if err := d.batch.Apply(d.next.Commit); err != nil {
 			return err
 		}
@@ -58,18 +64,9 @@ func (s *Store) apply(records []*commitlog.Record, rowsApplied uint64) error {
 }
 
 func (d *draft) record(record *commitlog.Record) error {
-	d.next.Commit = record.Commit
+	d.next.Moment = catalog.Moment{Commit: record.Commit, Time: record.Time}
 	for _, write := range record.Writes {
-		var err error
-		switch {
-		case write.Merge != nil:
-			err = d.merge(write.Table, write.Merge)
-		case write.Load != nil:
-			err = d.load(d.edit(write), write.Load)
-		default:
-			d.change(d.edit(write), write.Changes)
-		}
-		if err != nil {
+		if err := d.write(write); err != nil {
 			return err
 		}
 	}
@@ -77,6 +74,22 @@ func (d *draft) record(record *commitlog.Record) error {
 		return d.define(record.Definition)
 	}
 	return nil
+}
+
+func (d *draft) write(write commitlog.Write) (err error) {
+	if write.Upkeep != nil {
+		return d.upkeep(write.Table, write.Upkeep)
+	}
+	e := d.edit(write)
+	if e.steps.begin(d.next.Moment); write.Load != nil {
+		err = d.load(e, write.Load)
+	} else {
+		d.change(e, write.Changes)
+	}
+	if e.steps.end(); d.batch == nil {
+		e.steps = e.steps[:0]
+	}
+	return err
 }
 
 func (d *draft) edit(write commitlog.Write) *edit {
@@ -97,9 +110,11 @@ func (d *draft) change(e *edit, changes []commitlog.Change) {
 		change := &changes[i]
 		if change.Before.Row != "" {
 			e.visible.Remove(change.Before.ID)
+			e.steps.note(hidden, change.Before.ID, change.Before.ID+1)
 		}
 		if change.After.Row != "" {
 			e.visible.Add(change.After.ID)
+			e.steps.note(shown, change.After.ID, change.After.ID+1)
 			table.stored, table.endID = table.stored+1, max(table.endID, change.After.ID+1)
 		}
 		if change.Key != "" && d.batch != nil {
@@ -137,29 +152,58 @@ func (d *draft) load(e *edit, load *commitlog.Load) error {
 		d.store.retire(retired{commit: d.next.Commit, staged: files})
 	}
 	table.stored, table.endID, e.loaded = table.stored+load.Stored, max(table.endID, load.EndID), true
+	table.Past.Dead += load.Stored - load.Added.Len()
+	// A blind load may name rows that went while it ran.
+	e.steps.noteSet(hidden, load.Removed.Intersect(e.visible.Set()))
+	e.steps.noteSet(shown, load.Added)
 	e.visible.RemoveSet(load.Removed)
 	e.visible.AddSet(load.Added)
 	d.store.wantCheckpoint()
 	return nil
 }
 
-// merge changes no row, so the table's Commit stays.
-func (d *draft) merge(id catalog.ID, merge *commitlog.Merge) error {
+// upkeep changes no row, so the table's Commit stays.
+func (d *draft) upkeep(id catalog.ID, upkeep *commitlog.Upkeep) error {
 	at, _ := d.next.find(id)
 	table := new(*d.next.tables[at])
-	merged, err := d.store.columns.Attach(merge.Segment, table.Schema)
-	if err != nil {
-		return err
+	switch d.next.tables[at] = table; {
+	case upkeep.Roll:
+		d.roll(table)
+	case upkeep.Replaces != nil:
+		return d.swap(table, upkeep)
+	default:
+		if d.batch != nil {
+			d.batch.Forget(id, table.Past.Horizon.Commit, upkeep.Horizon.Commit)
+		}
+		table.Past.Horizon, table.Past.Dead = upkeep.Horizon, table.Past.Dead+upkeep.Died
 	}
+	return nil
+}
+
+func (d *draft) swap(table *Table, upkeep *commitlog.Upkeep) error {
 	old := retired{commit: d.next.Commit}
-	table.segments = slices.DeleteFunc(append(slices.Clone(table.segments), merged), func(segment *columns.Segment) bool {
-		replaced := slices.Contains(merge.Replaces, segment.Name())
+	table.segments = slices.DeleteFunc(slices.Clone(table.segments), func(segment *columns.Segment) bool {
+		replaced := slices.Contains(upkeep.Replaces, segment.Name())
 		if replaced {
 			old.segments = append(old.segments, segment)
 		}
 		return replaced
 	})
-	d.next.tables[at] = table
+	if upkeep.Segment != "" {
+		copied, err := d.store.columns.Attach(upkeep.Segment, table.Schema)
+		if err != nil {
+			return err
+		}
+		table.segments = append(table.segments, copied)
+	}
+	if past := &table.Past; upkeep.Dropped > 0 {
+		table.stored, past.Dead = table.stored-upkeep.Dropped, past.Dead-upkeep.Dropped
+		if past.Reclaimed, past.Compacted = past.Horizon.Commit, d.next.Time; upkeep.Global {
+			past.Global++
+		} else {
+			past.Local++
+		}
+	}
 	d.store.retire(old)
 	d.store.wantCheckpoint()
 	return nil
@@ -170,7 +214,7 @@ func (d *draft) retireSegments(table *Table) {
 }
 
 func (d *draft) define(change *catalog.Change) (err error) {
-	next := d.next
+	next, previous := d.next, d.next.Catalog
 	if next.Catalog, err = next.Catalog.Apply(change, catalog.ID(next.Commit)); err != nil {
 		return err
 	}
@@ -179,20 +223,24 @@ func (d *draft) define(change *catalog.Change) (err error) {
 		defined[schema.ID] = true
 		at, found := next.find(schema.ID)
 		if !found {
-			next.tables = slices.Insert(next.tables, at, &Table{Commit: next.Commit, shared: &shared{}})
+			next.tables = slices.Insert(next.tables, at, &Table{Commit: next.Commit, Past: Past{Named: next.Moment}, shared: &shared{}})
 		}
 		if table := next.tables[at]; table.Schema != schema {
 			if !slices.ContainsFunc(d.edits, func(e *edit) bool { return e.Table == table }) {
 				next.tables[at] = new(*table)
 			}
 			d.adopt(next.tables[at], schema)
+			// How a statement filled a scratch table is no part of the history of the name that it takes.
+			if previous.InBin(catalog.Scratch, func(entry *catalog.Binned) bool { return entry.ID == schema.ID }) != nil {
+				next.tables[at].Past.Named = next.Moment
+			}
 		}
 	}
 	next.tables = slices.DeleteFunc(next.tables, func(table *Table) bool {
 		if defined[table.Schema.ID] {
 			return false
 		}
-		if d.retireSegments(table); d.batch != nil && table.Schema.Keyed() {
+		if d.retireSegments(table); d.batch != nil {
 			d.batch.DropTable(table.Schema.ID)
 		}
 		if table.Visible.Len() > 0 {
@@ -213,6 +261,11 @@ func (d *draft) adopt(table *Table, schema *catalog.Table) {
 		d.retireSegments(table)
 		table.segments = nil
 	}
-	first := d.store.columns.Create(fmt.Sprintf("T%dv%d", schema.ID, schema.Version), schema)
+	d.roll(table)
+}
+
+// roll gives a table a new segment for its row changes.
+func (d *draft) roll(table *Table) {
+	first := d.store.columns.Create(fmt.Sprintf("T%dc%d", table.Schema.ID, d.next.Commit), table.Schema)
 	table.segments = append([]*columns.Segment{first}, table.segments...)
 }

@@ -16,7 +16,7 @@ var checkpointFormat = disk.Format{Name: "checkpoint", Version: 1}
 // checkpoint is a snapshot as it is stored. The row store and the column files
 // are at its commit or later, and the log has every commit after it.
 type checkpoint struct {
-	Commit  uint64                     `json:"commit"`
+	catalog.Moment
 	Catalog *catalog.Catalog           `json:"catalog"`
 	Tables  map[catalog.ID]storedTable `json:"tables"`
 }
@@ -28,6 +28,7 @@ type storedTable struct {
 	Stored   int64           `json:"stored"`
 	EndID    int64           `json:"endId"`
 	Number   int64           `json:"number,omitempty"`
+	Past     Past            `json:"past"`
 }
 
 type storedSegment struct {
@@ -48,9 +49,9 @@ func (s *Store) Checkpoint() error {
 	if snapshot.Commit == s.checkpointed {
 		return nil
 	}
-	saved := checkpoint{Commit: snapshot.Commit, Catalog: snapshot.Catalog, Tables: map[catalog.ID]storedTable{}}
+	saved := checkpoint{Moment: snapshot.Moment, Catalog: snapshot.Catalog, Tables: map[catalog.ID]storedTable{}}
 	for _, table := range snapshot.tables {
-		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID, Number: table.number}
+		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID, Number: table.number, Past: table.Past}
 		for _, segment := range table.segments {
 			if err := segment.Checkpoint(snapshot.Commit); err != nil {
 				return err

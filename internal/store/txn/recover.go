@@ -145,11 +145,11 @@ func (s *Store) readCheckpoint() (*checkpoint, error) {
 }
 
 func (s *Store) restore(saved *checkpoint) (*Snapshot, error) {
-	snapshot := &Snapshot{Commit: saved.Commit, Catalog: saved.Catalog}
+	snapshot := &Snapshot{Moment: saved.Moment, Catalog: saved.Catalog}
 	for _, schema := range saved.Catalog.Stored() {
 		stored := saved.Tables[schema.ID]
 		table := &Table{
-			Schema: schema, Layout: schema.Layout(), Commit: stored.Commit, Visible: stored.Visible,
+			Schema: schema, Layout: schema.Layout(), Commit: stored.Commit, Visible: stored.Visible, Past: stored.Past,
 			stored: stored.Stored, endID: stored.EndID, number: stored.Number, shared: &shared{},
 		}
 		for _, file := range stored.Segments {

@@ -39,7 +39,7 @@ func (s *Store) submit(r *request) error {
 
 // Define commits a change to the catalog. It fails with a Conflict if the change does not apply to the latest one.
 func (s *Store) Define(change *catalog.Change) error {
-	defer s.wakeMerger()
+	defer s.wakeCompactor()
 	return s.submit(&request{record: commitlog.Record{Definition: change}})
 }
 
@@ -73,6 +73,8 @@ type group struct {
 	removed map[rowName]bool
 	// noted counts the requests that are in those maps. The last one of a group need not be.
 	noted int
+	// time is that of the last record.
+	time int64
 
 	// crowd is how many writers were at work during the last sync.
 	crowd int
@@ -125,7 +127,9 @@ func (s *Store) admit(g *group, r *request) error {
 		return err
 	}
 	latest, record := s.current.Load(), &r.record
-	record.Commit, record.Time = latest.Commit+uint64(len(g.records))+1, time.Now().UnixMicro()
+	// Times must be in the order of commits, even if the clock is set back.
+	g.time = max(g.time, latest.Time, time.Now().UnixMicro())
+	record.Commit, record.Time = latest.Commit+uint64(len(g.records))+1, g.time
 	if record.Definition != nil {
 		if _, err := latest.Catalog.Apply(record.Definition, catalog.ID(record.Commit)); err != nil {
 			return fault.New(fault.Conflict, "%v", err)

@@ -20,7 +20,7 @@ import (
 // Snapshot is the whole store at one commit. It never changes, so its holder
 // needs no locks, and the versions and files that it names stay until it is released.
 type Snapshot struct {
-	Commit  uint64
+	catalog.Moment
 	Catalog *catalog.Catalog
 
 	store      *Store
@@ -37,8 +37,9 @@ type Table struct {
 	Commit uint64
 	// Visible holds the ids of the table's rows.
 	Visible rowid.Set
+	Past    Past
 
-	// segments hold every version of every row. Row changes go to the first.
+	// segments hold the versions of the rows. Row changes go to the first.
 	segments []*columns.Segment
 	// stored counts those versions, whose ids are all below endID.
 	stored, endID int64
@@ -55,6 +56,8 @@ type shared struct {
 	lastNumber atomic.Int64
 	// turn is held shared by each commit, and exclusively by a writer that must meet no conflict.
 	turn sync.RWMutex
+	// deadAtLook is the compactor's own: how many dead versions it last chose to leave.
+	deadAtLook int64
 }
 
 // Number returns the table's next AUTO_INCREMENT number, and false if there are no more.
@@ -76,6 +79,9 @@ func (t *Table) NoteNumber(n int64) {
 
 // NextNumber returns what Number would give now.
 func (t *Table) NextNumber() int64 { return max(t.lastNumber.Load()+1, t.Schema.FirstNumber) }
+
+// Versions counts the stored versions of the table's rows, and the segments that hold them.
+func (t *Table) Versions() (rows int64, segments int) { return t.stored, len(t.segments) }
 
 // Bytes returns the size of the table's column files.
 func (t *Table) Bytes() (bytes int64) {

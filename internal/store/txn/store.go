@@ -47,6 +47,9 @@ type Limits struct {
 	BacklogBytes int64
 	// CheckpointBytes is how much is logged between checkpoints.
 	CheckpointBytes int64
+	// DeadRows is the fewest dead versions that are worth a compaction, and CompactionInterval how often that is looked into.
+	DeadRows           int64
+	CompactionInterval time.Duration
 }
 
 // Options configure a Store.
@@ -57,6 +60,8 @@ type Options struct {
 	Engine *engine.Engine
 	Limits Limits
 	Logger *slog.Logger
+	// Arrange gives the order that a global compaction restores.
+	Arrange Arranger
 	// Claimed, if set, is called once Dir is locked and known to be readable.
 	Claimed func() error
 	// Checkpointed, if set, is called while a column file is as a checkpoint left it.
@@ -99,7 +104,7 @@ type Store struct {
 	checkpointing sync.Mutex
 	checkpointed  uint64
 
-	// loaded wakes the merger.
+	// loaded wakes the compactor.
 	loaded chan struct{}
 	// stop ends the workers, which must finish before the sequencer does.
 	stop       context.CancelFunc
@@ -117,7 +122,7 @@ func Open(options Options) (*Store, error) {
 	s.stop = stop
 	s.sequencing.Go(s.sequence)
 	s.workers.Go(func() { s.upkeep(ctx) })
-	s.workers.Go(func() { s.mergeAfterLoads(ctx) })
+	s.workers.Go(func() { s.compactRegularly(ctx) })
 	return s, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
@@ -25,6 +26,8 @@ type Transaction struct {
 	// Blind may be set if what the transaction writes does not depend on the rows
 	// that it overwrites. It then cannot lose a conflict.
 	Blind bool
+	// Began is set for a transaction that outlasts a statement. It cannot read history later than that.
+	Began time.Time
 	// Committed is the number of the transaction's commit, once it has made one.
 	Committed uint64
 	// Definition, if set, changes the catalog in the same commit. Guard then makes that commit, once the writes are ready.
@@ -214,7 +217,7 @@ func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
 		r.record.Writes, r.rules = append(r.record.Writes, write), append(r.rules, w.table.Schema.Rules)
 	}
 	if r.record.Alone() {
-		defer t.store.wakeMerger()
+		defer t.store.wakeCompactor()
 	}
 	err := t.store.submit(r)
 	t.Committed = r.record.Commit

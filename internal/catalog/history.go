@@ -1,0 +1,55 @@
+package catalog
+
+import (
+	"cmp"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/freshetdb/freshet/internal/fault"
+)
+
+// Moment is a point in a store's history: a commit, and its time in microseconds since 1970.
+type Moment struct {
+	Commit uint64 `json:"commit"`
+	Time   int64  `json:"time"`
+}
+
+// AtCommit returns the moment of a commit, whatever its time.
+func AtCommit(commit uint64) Moment { return Moment{commit, math.MaxInt64} }
+
+// AtTime returns the moment of the last commit up to a time.
+func AtTime(t time.Time) Moment { return Moment{math.MaxUint64, t.UnixMicro()} }
+
+// Timed reports whether the moment was named by its time alone.
+func (m Moment) Timed() bool { return m.Commit == math.MaxUint64 }
+
+// Before reports whether m does not yet have the commit of another moment.
+func (m Moment) Before(other Moment) bool { return m.Commit < other.Commit || m.Time < other.Time }
+
+func (m Moment) String() string {
+	if m.Timed() {
+		return time.UnixMicro(m.Time).UTC().Format("2006-01-02 15:04:05.999999 UTC")
+	}
+	return "version " + strconv.FormatUint(m.Commit, 10)
+}
+
+// HistoryRetention is the property that says how long a table's past can be read.
+const HistoryRetention = "history_retention"
+
+const longestHistory = 3660 * 24 * time.Hour
+
+var historyUnits = map[string]time.Duration{"SECOND": time.Second, "MINUTE": time.Minute, "HOUR": time.Hour, "DAY": 24 * time.Hour}
+
+// History returns the table's HistoryRetention.
+func (t *Table) History() (time.Duration, error) {
+	text := cmp.Or(t.Properties[HistoryRetention], "1 HOUR")
+	if words := strings.Fields(strings.ToUpper(text)); len(words) == 2 {
+		n, err := strconv.ParseUint(words[0], 10, 63)
+		if unit := historyUnits[strings.TrimSuffix(words[1], "S")]; err == nil && unit > 0 && time.Duration(n) <= longestHistory/unit {
+			return time.Duration(n) * unit, nil
+		}
+	}
+	return 0, fault.New(fault.Invalid, "%s must be a number and SECOND, MINUTE, HOUR or DAY, of at most ten years; it is %.40q", HistoryRetention, text)
+}

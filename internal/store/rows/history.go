@@ -1,0 +1,45 @@
+package rows
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+)
+
+// A table's history is a list of entries, each under the last commit that it tells of.
+func historyKey(table catalog.ID, commit uint64) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(make([]byte, 0, 18), 0, 'h'), uint64(table)), commit)
+}
+
+// Remember adds an entry to a table's history.
+func (b *Batch) Remember(table catalog.ID, commit uint64, entry []byte) {
+	_ = b.batch.Set(historyKey(table, commit), entry, nil)
+}
+
+// Forget removes the entries of the commits in (after, through].
+func (b *Batch) Forget(table catalog.ID, after, through uint64) {
+	_ = b.batch.DeleteRange(historyKey(table, after+1), historyKey(table, through+1), nil)
+}
+
+// History passes a table's entries after a commit to visit, until it returns false. They come oldest first, or else newest first.
+func (v View) History(table catalog.ID, after uint64, oldestFirst bool, visit func(entry []byte) bool) error {
+	it, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: historyKey(table, after+1), UpperBound: historyKey(table, math.MaxUint64)})
+	if err != nil {
+		return err
+	}
+	start, step := it.Last, it.Prev
+	if oldestFirst {
+		start, step = it.First, it.Next
+	}
+	for more := start(); more; more = step() {
+		var entry []byte
+		if entry, err = it.ValueAndErr(); err != nil || !visit(entry) {
+			break
+		}
+	}
+	return errors.Join(err, it.Close())
+}
