@@ -4,8 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"syscall"
+	"time"
 
 	"github.com/freshetdb/freshet/test/rig"
+)
+
+const (
+	loadRounds = 3
+	// settling lets what the last step left in the background end.
+	settling = 1500 * time.Millisecond
 )
 
 // load times lineitem from Parquet into a keyed table, in key order and shuffled.
@@ -17,23 +25,37 @@ func (b *bench) load(p *pair) error {
 		return err
 	}
 	for _, input := range [][2]string{{"in key order", table.File(b.files)}, {"shuffled", shuffled}} {
-		ours, err := timed(func() error { return rig.Exec(p.ours, table.Create(), table.Load(input[1])) })
-		if err != nil {
-			return err
+		var ours, theirs latencies
+		for range loadRounds {
+			times, err := p.loadBoth(table, input[1])
+			if err != nil {
+				return err
+			}
+			ours, theirs = append(ours, times[0]), append(theirs, times[1])
 		}
-		theirs, err := timed(func() error { return rig.Exec(p.peer, table.CreateInPeer(true), table.LoadInPeer(input[1])) })
-		if err != nil {
-			return err
-		}
-		fmt.Printf("%-12s  Freshet %.2f s, DuckDB %.2f s: %.2f times as fast\n", input[0], ours.Seconds(), theirs.Seconds(), theirs.Seconds()/ours.Seconds())
-		if err := p.agree("SELECT count(*), sum(l_orderkey), sum(l_extendedprice), max(l_comment) FROM lineitem"); err != nil {
-			return err
-		}
-		if err := errors.Join(rig.Exec(p.ours, "DROP TABLE lineitem FORCE"), rig.Exec(p.peer, "DROP TABLE lineitem")); err != nil {
-			return err
-		}
+		fmt.Printf("%-12s  Freshet %.2f s, DuckDB %.2f s: %.2f times as fast (all: %v and %v)\n", input[0], ours.percentile(50).Seconds(),
+			theirs.percentile(50).Seconds(), theirs.percentile(50).Seconds()/ours.percentile(50).Seconds(), []time.Duration(ours), []time.Duration(theirs))
 	}
 	return nil
+}
+
+// loadBoth times one load into each system. Each starts with nothing left for the disk to write.
+func (p *pair) loadBoth(table rig.Table, file string) (times [2]time.Duration, err error) {
+	for i, load := range []func() error{
+		func() error { return rig.Exec(p.ours, table.Create(), table.Load(file)) },
+		func() error { return rig.Exec(p.peer, table.CreateInPeer(true), table.LoadInPeer(file)) },
+	} {
+		time.Sleep(settling)
+		syscall.Sync()
+		if times[i], err = timed(load); err != nil {
+			return times, err
+		}
+		times[i] = times[i].Round(10 * time.Millisecond)
+	}
+	if err := p.agree("SELECT count(*), sum(l_orderkey), sum(l_extendedprice), max(l_comment) FROM lineitem"); err != nil {
+		return times, err
+	}
+	return times, errors.Join(rig.Exec(p.ours, "DROP TABLE lineitem FORCE"), rig.Exec(p.peer, "DROP TABLE lineitem"))
 }
 
 func (p *pair) execBoth(statements ...string) error {

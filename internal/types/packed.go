@@ -29,6 +29,38 @@ type Slot struct {
 // Wide reports whether values of t can need more than 64 bits.
 func (t Type) Wide() bool { return t.Kind == LargeInt || t.Precision > NarrowDigits }
 
+// form is how a value is stored.
+type form uint8
+
+const (
+	narrowForm form = iota
+	wideForm
+	floatForm
+	bytesForm
+)
+
+var forms = func() (forms [256]form) {
+	for kind := range forms {
+		switch t := Of(Kind(kind)); {
+		case t.HasBytes():
+			forms[kind] = bytesForm
+		case t.IsFloat():
+			forms[kind] = floatForm
+		case t.Wide():
+			forms[kind] = wideForm
+		}
+	}
+	return forms
+}()
+
+// formOf runs for each value, where the copy of a Type that its methods take costs more than all else.
+func formOf(t *Type) form {
+	if t.Precision > NarrowDigits {
+		return wideForm
+	}
+	return forms[t.Kind]
+}
+
 // Pack returns a row's stored form.
 func (l *Layout) Pack(row Row) Packed {
 	var buffer [256]byte
@@ -45,6 +77,8 @@ func (l *Layout) Append(dst []byte, row Row) []byte {
 	for i := range l.Slots {
 		if slot := &l.Slots[i]; slot.Ordinal < 0 || !row[slot.Ordinal].Valid {
 			dst[nulls+i/8] |= 1 << (i % 8)
+		} else if formOf(&slot.Type) == narrowForm {
+			dst = appendNumber(dst, zigzag(int64(row[slot.Ordinal].Num.Lo)))
 		} else {
 			dst = appendValue(dst, &slot.Type, &row[slot.Ordinal])
 		}
@@ -53,13 +87,13 @@ func (l *Layout) Append(dst []byte, row Row) []byte {
 }
 
 func appendValue(dst []byte, t *Type, v *Value) []byte {
-	switch {
-	case t.HasBytes():
+	switch formOf(t) {
+	case bytesForm:
 		return append(appendNumber(dst, uint64(len(v.Str))), v.Str...)
-	case t.IsFloat():
+	case floatForm:
 		// Round numbers end in zero bytes, which take no room once they lead.
 		return appendNumber(dst, bits.ReverseBytes64(v.Num.Lo))
-	case t.Wide():
+	case wideForm:
 		return appendNumber(appendNumber(dst, zigzag(v.Int())), zigzag(v.Num.Hi^v.Int()>>63))
 	}
 	return appendNumber(dst, zigzag(int64(v.Num.Lo)))
@@ -88,15 +122,15 @@ func (l *Layout) Unpack(p Packed, dst Row) {
 
 func (p Packed) value(at int, t *Type, dst *Value) (next int) {
 	n, at := p.number(at)
-	switch {
-	case t.HasBytes():
+	switch formOf(t) {
+	case bytesForm:
 		*dst = NewString(string(p[at : at+int(n)]))
 		return at + int(n)
-	case t.IsFloat():
+	case floatForm:
 		*dst = NewInt128(Int128{Lo: bits.ReverseBytes64(n)})
 		return at
 	}
-	if *dst = NewInt(unzigzag(n)); t.Wide() {
+	if *dst = NewInt(unzigzag(n)); formOf(t) == wideForm {
 		n, at = p.number(at)
 		dst.Num.Hi ^= unzigzag(n)
 	}
@@ -106,7 +140,7 @@ func (p Packed) value(at int, t *Type, dst *Value) (next int) {
 // appendNumber takes a byte for each seven bits, as a varint does, but gives the
 // length first, as trailing zero bits. No branch then depends on the length.
 func appendNumber(dst []byte, n uint64) []byte {
-	size := (bits.Len64(n|1) + 6) / 7
+	size := (bits.Len64(n|1) + 6) * 37 >> 8 // divides by 7
 	if size > 8 {
 		dst, size = append(dst, 0), 8
 	} else {
@@ -132,16 +166,16 @@ func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
 
 // AppendKey appends a key value, which is neither NULL nor a float, so that
 // concatenated keys compare as bytes just as their values do.
-func AppendKey(dst []byte, t Type, v Value) []byte {
-	switch {
-	case t.HasBytes():
+func AppendKey(dst []byte, t *Type, v *Value) []byte {
+	switch form := formOf(t); {
+	case form == bytesForm:
 		for i := range len(v.Str) {
 			if dst = append(dst, v.Str[i]); v.Str[i] == 0 {
 				dst = append(dst, 0xff)
 			}
 		}
 		return append(dst, 0, 0)
-	case t.Wide():
+	case form == wideForm:
 		return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(v.Num.Hi)^1<<63), v.Num.Lo)
 	case t.Kind <= Int || t.Kind == Date:
 		return binary.BigEndian.AppendUint32(dst, uint32(v.Num.Lo)^1<<31)
@@ -150,7 +184,7 @@ func AppendKey(dst []byte, t Type, v Value) []byte {
 }
 
 // AppendNullableKey is AppendKey for a value that may be NULL, which comes first.
-func AppendNullableKey(dst []byte, t Type, v Value) []byte {
+func AppendNullableKey(dst []byte, t *Type, v *Value) []byte {
 	if !v.Valid {
 		return append(dst, 0)
 	}

@@ -102,8 +102,8 @@ func TestKeysSortAsTheirValues(t *testing.T) {
 		first := keyTypes[random.IntN(len(keyTypes))]
 		a, b := randomValue(random, first), randomValue(random, first)
 		// Whatever follows the first column must not change the order.
-		x := AppendKey(AppendKey(nil, first, a), Of(Int), NewInt(math.MaxInt32))
-		y := AppendKey(AppendKey(nil, first, b), Of(Int), NewInt(math.MinInt32))
+		x := AppendKey(AppendKey(nil, &first, &a), new(Of(Int)), new(NewInt(math.MaxInt32)))
+		y := AppendKey(AppendKey(nil, &first, &b), new(Of(Int)), new(NewInt(math.MinInt32)))
 		if order := Compare(first, a, b); order != 0 && bytes.Compare(x, y) != order {
 			t.Fatalf("the keys of %q and %q are out of order", Text(first, a), Text(first, b))
 		}

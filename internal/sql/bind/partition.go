@@ -62,7 +62,7 @@ func (s scheme) ordinals() (read []int) {
 
 func (s scheme) appendKey(key []byte, values types.Row) []byte {
 	for i, value := range values {
-		key = types.AppendNullableKey(key, s.keys[i].Type(), value)
+		key = types.AppendNullableKey(key, new(s.keys[i].Type()), &value)
 	}
 	return key
 }

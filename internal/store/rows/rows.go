@@ -78,9 +78,9 @@ func AppendKey(dst []byte, table *catalog.Table, row types.Row) []byte {
 	dst = binary.AppendUvarint(dst, uint64(table.ID))
 	for _, ordinal := range table.Key {
 		if column := &table.Columns[ordinal]; column.NotNull {
-			dst = types.AppendKey(dst, column.Type, row[ordinal])
+			dst = types.AppendKey(dst, &column.Type, &row[ordinal])
 		} else {
-			dst = types.AppendNullableKey(dst, column.Type, row[ordinal])
+			dst = types.AppendNullableKey(dst, &column.Type, &row[ordinal])
 		}
 	}
 	return dst

@@ -36,8 +36,6 @@ func (s *Store) Stage(emptyTable bool) (*StagedFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Writing back as the file grows leaves little for its last sync to wait for.
-	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: 2 << 20})
 	options := s.options.MakeWriterOptions(0, s.db.TableFormat())
 	if emptyTable {
 		options.FilterPolicy = nil

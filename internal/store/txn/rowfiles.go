@@ -2,6 +2,7 @@ package txn
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -67,6 +68,8 @@ type keyPass struct {
 	// replaces is set if the keys are to be looked up in the snapshot.
 	replaces bool
 	sorted   bool
+	// closing waits for the disk while the workers go on.
+	closing *errgroup.Group
 
 	mutex      sync.Mutex
 	files      []string
@@ -112,6 +115,8 @@ func (p *keyPass) attempt(ctx context.Context, query string) error {
 		return err
 	}
 	defer stream.Close()
+	p.closing = new(errgroup.Group)
+	p.closing.SetLimit(2 * count)
 	runs := &runs{stream: stream, pass: p, bytes: runBytes}
 	for range count {
 		workers.Go(func() error {
@@ -127,7 +132,7 @@ func (p *keyPass) attempt(ctx context.Context, query string) error {
 			}
 		})
 	}
-	if err = workers.Wait(); err != nil {
+	if err = cmp.Or(workers.Wait(), p.closing.Wait()); err != nil {
 		p.writer.removeFiles(retired{staged: p.files})
 		p.files, p.superseded = nil, rowid.Builder{}
 	}
@@ -183,7 +188,7 @@ func (p *keyPass) encode(run []*engine.Chunk, previous []byte) (err error) {
 	}
 	var superseded rowid.Builder
 	defer func() {
-		err = errors.Join(err, file.Close())
+		p.closing.Go(file.Close)
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
 		p.files = append(p.files, file.Name)
