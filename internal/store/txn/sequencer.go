@@ -34,6 +34,9 @@ type request struct {
 func (s *Store) submit(r *request) error {
 	r.done = make(chan error, 1)
 	s.requests <- r
+	if crowd := s.awaited.Load(); crowd > 0 && int64(len(s.requests)) >= crowd && s.awaited.CompareAndSwap(crowd, 0) {
+		s.gathered <- struct{}{}
+	}
 	return <-r.done
 }
 
@@ -78,7 +81,6 @@ type group struct {
 
 	// crowd is how many writers were at work during the last sync.
 	crowd int
-	timer *time.Timer
 }
 
 type rowName struct {
@@ -87,23 +89,36 @@ type rowName struct {
 }
 
 func (s *Store) sequence() {
-	g := &group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}, timer: time.NewTimer(linger)}
-	g.timer.Stop()
+	g := &group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}}
+	timer := time.NewTimer(linger)
 	for r := range s.requests {
 		s.gather(g, r)
-		s.commitGroup(g)
+		if s.commitGroup(g); g.crowd >= minCrowd {
+			s.awaitCrowd(g.crowd, timer)
+		}
+		g.crowd = 0
+	}
+}
+
+// awaitCrowd lingers until so many requests wait. Only the last of them wakes it, as a wake costs about as much as a write.
+func (s *Store) awaitCrowd(crowd int, timer *time.Timer) {
+	if s.awaited.Store(int64(crowd)); len(s.requests) < crowd {
+		timer.Reset(linger)
+		defer timer.Stop()
+		select {
+		case <-s.gathered:
+			return
+		case <-timer.C:
+		}
+	}
+	if s.awaited.Swap(0) == 0 {
+		<-s.gathered
 	}
 }
 
 // gather admits a request and those that wait behind it.
 func (s *Store) gather(g *group, r *request) {
-	awaited := 0
-	if g.crowd >= minCrowd {
-		awaited = g.crowd
-		g.timer.Reset(linger)
-		defer g.timer.Stop()
-	}
-	for {
+	for ; ; r = <-s.requests {
 		alone := r.record.Alone()
 		if alone {
 			s.commitGroup(g)
@@ -111,12 +126,7 @@ func (s *Store) gather(g *group, r *request) {
 		if err := s.admit(g, r); err != nil {
 			r.done <- err
 		}
-		if awaited--; alone || len(g.buffer) >= groupBytes || len(s.requests) == 0 && awaited <= 0 {
-			return
-		}
-		select {
-		case r = <-s.requests:
-		case <-g.timer.C:
+		if alone || len(g.buffer) >= groupBytes || len(s.requests) == 0 {
 			return
 		}
 	}
@@ -232,7 +242,7 @@ func (s *Store) commitGroup(g *group) {
 
 func (g *group) reset() {
 	if cap(g.buffer) > 2*groupBytes {
-		*g = group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}, timer: g.timer}
+		*g = group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}}
 	}
 	clear(g.written)
 	clear(g.removed)

@@ -90,6 +90,9 @@ type Store struct {
 	current    atomic.Pointer[Snapshot]
 	subscriber atomic.Pointer[Subscriber]
 	requests   chan *request
+	// awaited is how many requests the sequencer lingers for. Whoever sets it to 0 for the sequencer sends to gathered.
+	awaited  atomic.Int64
+	gathered chan struct{}
 	// failure, once set, refuses every commit: memory may no longer agree with the log.
 	failure atomic.Pointer[error]
 	// loggedBytes counts what was logged or loaded since the last checkpoint.
@@ -114,7 +117,10 @@ type Store struct {
 
 // Open opens or creates a data directory and recovers it.
 func Open(options Options) (*Store, error) {
-	s := &Store{Options: options, requests: make(chan *request, queueLength), pinned: map[*Snapshot]struct{}{}, loaded: make(chan struct{}, 1)}
+	s := &Store{
+		Options: options, requests: make(chan *request, queueLength), gathered: make(chan struct{}, 1),
+		pinned: map[*Snapshot]struct{}{}, loaded: make(chan struct{}, 1),
+	}
 	if err := s.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", s.Dir, err), s.release())
 	}
