@@ -28,7 +28,9 @@ func (b *binder) moment(e syntax.Expr, timed bool) catalog.Moment {
 	}
 	datetime := types.Of(types.Datetime)
 	value, err := types.Convert(given.Value, given.Of, datetime)
-	check(e, err)
+	if err != nil {
+		fail(e, fault.BadValue, "FOR TIMESTAMP AS OF needs a date and time")
+	}
 	t := value.Time(datetime)
 	t = time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), b.Session.Zone())
 	if t.After(time.Now()) {
