@@ -40,7 +40,9 @@ func (c Client) call(ctx context.Context, method, path, accept string, body any)
 	request.Header.Set("Content-Type", JSON)
 	request.Header.Set("Accept", accept)
 	response, err := http.DefaultClient.Do(request)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return nil, fmt.Errorf("the statement was cancelled: %w", ctx.Err())
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot reach the server: %w", err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {

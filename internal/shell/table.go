@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 
@@ -77,9 +78,11 @@ func (s *Shell) printTable(body io.Reader, start time.Time) error {
 	if err != nil {
 		return err
 	}
-	outcome := fmt.Sprintf("%d rows", count)
+	outcome := english.Plural(count, "row", "")
 	if len(summary.Columns) == 0 {
-		outcome = fmt.Sprintf("OK, %d rows written", summary.Affected)
+		if outcome = "OK"; summary.Affected > 0 {
+			outcome += ", " + english.Plural(int(summary.Affected), "row", "") + " written"
+		}
 	} else if len(page) > 0 || count == 0 {
 		err = flush(summary)
 	}

@@ -76,7 +76,8 @@ func (s *server) run(input, program string, args ...string) string {
 	command := exec.CommandContext(s.t.Context(), program, args...)
 	command.Stdin, command.Stderr, command.Env = strings.NewReader(input), &messages, append(os.Environ(), "LANG=C.UTF-8", "TZ=UTC")
 	output, err := command.Output()
-	if err != nil || strings.Contains(messages.String(), "Error") {
+	// One driver logs the cancellation that its test asks for.
+	if err != nil || strings.Contains(strings.Replace(messages.String(), "Error: 1317-", "", 1), "Error") {
 		s.t.Fatalf("%s: %v\n%s%s", program, err, output, &messages)
 	}
 	return string(output)

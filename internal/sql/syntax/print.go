@@ -15,7 +15,7 @@ func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", 
 
 var (
 	escapeText   = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, "\x00", `\0`)
-	displayWidth = map[types.Kind]int{types.TinyInt: 4, types.SmallInt: 6, types.Int: 11, types.BigInt: 20, types.LargeInt: 40}
+	displayWidth = map[types.Kind]int{types.TinyInt: 4, types.SmallInt: 6, types.Int: 11, types.BigInt: 20}
 )
 
 func quoteWith(quote, text string) string {
@@ -69,7 +69,10 @@ func PrintTable(table *catalog.Table, nextNumber int64) string {
 	if nextNumber > 1 && slices.ContainsFunc(table.Columns, func(column catalog.Column) bool { return column.AutoIncrement }) {
 		text += fmt.Sprint(" AUTO_INCREMENT=", nextNumber)
 	}
-	if len(table.Key) > 0 && !inlineKey {
+	if table.Model == catalog.PrimaryKey && !inlineKey {
+		// SQLAlchemy finds the key only in this layout.
+		text += "\n  PRIMARY KEY " + key
+	} else if len(table.Key) > 0 && !inlineKey {
 		text += "\n" + string(table.Model) + key
 	}
 	if table.MySQL && table.Comment != "" {
@@ -101,7 +104,8 @@ func comment(space, text string) string {
 
 func printColumn(column *catalog.Column) string {
 	text := QuoteName(column.Name) + " " + ColumnType(column)
-	if column.Type.IsInteger() && !column.Unsigned {
+	// SQLAlchemy cannot reflect a table that gives a width to a type it does not know.
+	if column.Type.IsInteger() && !column.Unsigned && column.Type.Kind != types.LargeInt {
 		text += fmt.Sprintf("(%d)", displayWidth[column.Type.Kind])
 	}
 	text += clause(" ", column.Aggregation)
