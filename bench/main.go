@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"database/sql"
 	"errors"
 	"flag"
@@ -42,6 +43,10 @@ var parts = []struct {
 	{"tpcds", (*bench).tpcds},
 	{"stream", (*bench).stream},
 	{"sizes", (*bench).sizes},
+	{"oltp", (*bench).oltp},
+	{"mixed", (*bench).mixed},
+	{"restart", (*bench).restart},
+	{"soak", (*bench).soak},
 }
 
 func main() {
@@ -50,9 +55,9 @@ func main() {
 	flag.DurationVar(&b.duration, "duration", 20*time.Second, "how long each timed workload runs")
 	flag.StringVar(&b.memoryLimit, "memory-limit", "", "Freshet's --memory-limit")
 	flag.StringVar(&b.chdb, "chdb", "", "a directory in which npm has installed chdb, to time TPC-H in ClickHouse too")
-	flag.StringVar(&b.mariadb, "mariadb", "", "a MariaDB database, such as root@tcp(127.0.0.1:3306)/bench, to stream from too")
+	flag.StringVar(&b.mariadb, "mariadb", "", "a MariaDB database, such as root@tcp(127.0.0.1:3306)/bench, as a peer for stream and oltp")
 	work := flag.String("dir", filepath.Join(os.TempDir(), "freshet-bench"), "a working directory, on the disk to be measured")
-	only := flag.String("only", "headline,writes,load,tpch,tpcds,stream,sizes", "the parts to run")
+	only := flag.String("only", "headline,writes,load,tpch,tpcds,stream,sizes,oltp,mixed,restart", "the parts to run")
 	flag.Parse()
 	if err := b.run(*work, strings.Split(*only, ",")); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -90,22 +95,29 @@ func (b *bench) run(work string, only []string) (err error) {
 type pair struct {
 	ours, peer *sql.DB
 	server     *rig.Process
+	dataDir    string
+}
+
+func (b *bench) serve(dataDir string) (*rig.Process, error) {
+	return rig.Serve(b.binary, dataDir, "--import-dir", b.files, "--memory-limit", b.memoryLimit)
 }
 
 // withPair runs work against two empty databases.
 func (b *bench) withPair(work func(*pair) error) error {
 	dir := filepath.Join(b.dir, "pair")
 	defer os.RemoveAll(dir)
-	server, err := rig.Serve(b.binary, dir, "--import-dir", b.files, "--memory-limit", b.memoryLimit)
+	p := &pair{dataDir: filepath.Join(dir, "data")}
+	server, err := b.serve(p.dataDir)
 	if err != nil {
 		return err
 	}
-	defer server.Kill()
+	p.server = server
+	defer func() { cmp.Or(p.server, server).Kill() }()
 	admin := rig.Connect(server.SQLAddress, "")
 	if err := errors.Join(rig.Exec(admin, "CREATE DATABASE bench"), admin.Close()); err != nil {
 		return err
 	}
-	p := &pair{ours: rig.Connect(server.SQLAddress, "bench"), server: server}
+	p.ours = rig.Connect(server.SQLAddress, "bench")
 	defer p.ours.Close()
 	if p.peer, err = rig.OpenPeer(filepath.Join(dir, "peer.duckdb")); err != nil {
 		return err
@@ -114,7 +126,7 @@ func (b *bench) withPair(work func(*pair) error) error {
 	if err := work(p); err != nil {
 		return err
 	}
-	if peak, err := server.PeakBytes(); err == nil {
+	if peak, err := p.server.PeakBytes(); err == nil {
 		fmt.Printf("Freshet's peak memory: %s\n", humanize.IBytes(uint64(peak)))
 	}
 	return nil

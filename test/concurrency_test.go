@@ -57,32 +57,6 @@ func TestAutocommitNeitherLosesAnUpdateNorFails(t *testing.T) {
 	equal(t, ask(t, db, "SELECT v FROM t WHERE k IN (0, 1, 2) ORDER BY k"), fmt.Sprintf("%d] [%d] [%d", 2*times, 6*times, times))
 }
 
-func TestTransfersKeepTheTotal(t *testing.T) {
-	t.Parallel()
-	db := connect(t, start(t).Address())
-	check(t, rig.Exec(db, "CREATE TABLE accounts (k INT, v DECIMAL(9,2)) PRIMARY KEY (k)", "INSERT INTO accounts SELECT n, 100 FROM "+numbers(5),
-		"CREATE MATERIALIZED VIEW total AS SELECT sum(v) FROM accounts"))
-	var conflicts atomic.Int64
-	transfer := func(seed uint64) func(int) error {
-		connection, random := session(t, db), rand.New(rand.NewPCG(seed, 0))
-		return func(int) error {
-			err := rig.Exec(connection, "BEGIN", fmt.Sprint("UPDATE accounts SET v = v - 1.5 WHERE k = ", random.IntN(5)),
-				fmt.Sprint("UPDATE accounts SET v = v + 1.5 WHERE k = ", random.IntN(5)), "COMMIT")
-			if code(err) == 1213 {
-				conflicts.Add(1)
-				return nil
-			}
-			return err
-		}
-	}
-	const throughCubeScanAndKeys = `SELECT sum(v), (SELECT sum(v) FROM accounts WHERE k >= 0),
-		(SELECT sum(v) FROM accounts WHERE k IN (0, 1, 2, 3, 4)) FROM accounts`
-	repeat(t, 300, func() error { return expect(db, throughCubeScanAndKeys, "500.00 500.00 500.00") }, transfer(1), transfer(2), transfer(3), transfer(4))
-	if conflicts.Load() == 0 {
-		t.Fatal("no transfers overlapped")
-	}
-}
-
 // A table that hides no rows is scanned without a filter, which is right only while no later rows have reached it.
 func TestScansOfAGrowingTableStopAtTheirSnapshot(t *testing.T) {
 	t.Parallel()

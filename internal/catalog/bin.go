@@ -14,6 +14,8 @@ const (
 	DroppedDatabase  Purpose = "dropped database"
 	DroppedTable     Purpose = "dropped table"
 	DroppedPartition Purpose = "dropped partition"
+	// Replaced is a table that is kept for the history of the one that took its place.
+	Replaced Purpose = "replaced table"
 	// TemporaryPartition is rows that wait to replace some of a table's partitions.
 	TemporaryPartition Purpose = "temporary partition"
 	// Scratch is a table that a statement fills before it shows the rows.

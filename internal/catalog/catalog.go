@@ -11,9 +11,10 @@ import (
 // Catalog is every definition at one commit. The zero value is empty.
 // Nothing reachable from a Catalog is ever modified.
 type Catalog struct {
-	Databases map[string]*Database `json:"databases,omitempty"`
-	Users     map[string]*User     `json:"users,omitempty"`
-	Bin       []*Binned            `json:"bin,omitempty"`
+	Databases map[string]*Database      `json:"databases,omitempty"`
+	Users     map[string]*User          `json:"users,omitempty"`
+	Groups    map[string]*ResourceGroup `json:"groups,omitempty"`
+	Bin       []*Binned                 `json:"bin,omitempty"`
 	// Globals are the values that sessions' variables start with.
 	Globals map[string]*string `json:"globals,omitempty"`
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -29,6 +30,8 @@ type Change struct {
 	// AlterTable is a new schema, and perhaps a new name, for the table of its id.
 	AlterTable *Table `json:"alterTable,omitempty"`
 	DropTable  *Name  `json:"dropTable,omitempty"`
+	// ReplaceTable moves a table to the bin, for a later step to put another in its place.
+	ReplaceTable *Name `json:"replaceTable,omitempty"`
 	// KeepUntil, if set, moves a dropped table or database to the bin.
 	KeepUntil int64 `json:"keepUntil,omitempty"`
 
@@ -44,6 +47,8 @@ type Change struct {
 	ReplaceView *View             `json:"replaceView,omitempty"`
 	DropView    *Name             `json:"dropView,omitempty"`
 	PutUser     *User             `json:"putUser,omitempty"`
+	PutGroup    *ResourceGroup    `json:"putGroup,omitempty"`
+	DropGroup   string            `json:"dropGroup,omitempty"`
 	SetGlobals  map[string]string `json:"setGlobals,omitempty"`
 }
 
@@ -94,7 +99,9 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 	case change.AlterTable != nil:
 		return c.alterTable(*change.AlterTable)
 	case change.DropTable != nil:
-		return c.dropTable(*change.DropTable, change.KeepUntil)
+		return c.dropTable(*change.DropTable, DroppedTable, change.KeepUntil)
+	case change.ReplaceTable != nil:
+		return c.dropTable(*change.ReplaceTable, Replaced, math.MaxInt64)
 	case change.Stage != nil:
 		c.stage(*change.Stage, id)
 	case change.RestoreTable != nil:
@@ -114,6 +121,10 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 		return c.createView(change.ReplaceView)
 	case change.DropView != nil:
 		return c.dropView(*change.DropView)
+	case change.PutGroup != nil:
+		return c.putGroup(change.PutGroup)
+	case change.DropGroup != "":
+		c.Groups = with(c.Groups, change.DropGroup, nil)
 	case change.PutUser != nil:
 		c.Users = with(c.Users, change.PutUser.Name, change.PutUser)
 	}
@@ -168,13 +179,13 @@ func (c *Catalog) createTable(table Table, id ID) error {
 	return nil
 }
 
-func (c *Catalog) dropTable(name Name, keepUntil int64) error {
+func (c *Catalog) dropTable(name Name, purpose Purpose, keepUntil int64) error {
 	table, err := c.Table(name.Database, name.Name)
 	if err != nil {
 		return err
 	}
 	if c.putTable(name, nil); keepUntil != 0 {
-		c.putInBin(Binned{ID: table.ID, Purpose: DroppedTable, Name: name, Expires: keepUntil, Table: closed(table)})
+		c.putInBin(Binned{ID: table.ID, Purpose: purpose, Name: name, Expires: keepUntil, Table: closed(table)})
 	}
 	return nil
 }

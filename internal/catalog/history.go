@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,4 +53,16 @@ func (t *Table) History() (time.Duration, error) {
 		}
 	}
 	return 0, fault.New(fault.Invalid, "%s must be a number and SECOND, MINUTE, HOUR or DAY, of at most ten years; it is %.40q", HistoryRetention, text)
+}
+
+// CanRead reports whether the columns that the table shares with one that it replaced are stored alike.
+func (t *Table) CanRead(previous *Table) bool {
+	return !slices.ContainsFunc(t.Columns, func(column Column) bool {
+		at := previous.OrdinalOf(column.ID)
+		if at < 0 {
+			return column.NotNull && column.Missing == nil || column.Generated != ""
+		}
+		old := previous.Columns[at]
+		return old.Type.Kind != column.Type.Kind || old.Type.Physical() != column.Type.Physical() || column.NotNull && !old.NotNull
+	})
 }

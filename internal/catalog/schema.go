@@ -85,6 +85,9 @@ type Table struct {
 	Distribution *Distribution `json:"distribution,omitempty"`
 	Indexes      []Index       `json:"indexes,omitempty"`
 
+	// Previous is the table whose place and history this one took, if any.
+	Previous ID `json:"previous,omitempty"`
+
 	// Version counts the changes to the schema, and Rules those after which rows that were written before may not commit.
 	Version int `json:"version,omitempty"`
 	Rules   int `json:"rules,omitempty"`

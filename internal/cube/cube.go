@@ -18,10 +18,7 @@ import (
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-var (
-	errTooOld    = errors.New("it has been folded past this snapshot")
-	errOvertaken = errors.New("compaction dropped rows that it had yet to retract")
-)
+var errTooOld = errors.New("it has been folded past this snapshot")
 
 // cube is a materialized aggregate that can be read at any recent commit.
 //
@@ -49,9 +46,11 @@ type cube struct {
 	mutex sync.Mutex
 	// position is the state of the table that all the cells add up to; nil before the first build.
 	position *txn.Table
-	parts    []*part
-	list     *cellList
-	marks    []mark
+	// held is a snapshot that is no later. It keeps the files of the rows that the cube has yet to retract.
+	held  *txn.Snapshot
+	parts []*part
+	list  *cellList
+	marks []mark
 	// folded is how many cells the last fold left.
 	folded int
 	// failure is why the cube cannot be read, until a rebuild succeeds.
@@ -104,11 +103,12 @@ func (c *cube) dequeue(commit uint64) []txn.Delta {
 	return taken
 }
 
-// at returns the cube at a state of its table, which a snapshot must pin.
-func (c *cube) at(ctx context.Context, table *txn.Table) (version, error) {
+// at returns the cube at a snapshot.
+func (c *cube) at(ctx context.Context, snapshot *txn.Snapshot) (version, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if err := c.advance(ctx, table); err != nil {
+	table := snapshot.Table(c.table.ID)
+	if err := c.advance(ctx, snapshot); err != nil {
 		return version{}, err
 	}
 	at, found := slices.BinarySearchFunc(c.marks, table.Commit, func(m mark, commit uint64) int { return cmp.Compare(m.commit, commit) })
@@ -142,8 +142,9 @@ func (c *cube) size() int64 {
 	return size
 }
 
-// advance brings the cube at least as far as a state of its table.
-func (c *cube) advance(ctx context.Context, table *txn.Table) error {
+// advance brings the cube at least as far as a snapshot.
+func (c *cube) advance(ctx context.Context, snapshot *txn.Snapshot) error {
+	table := snapshot.Table(c.table.ID)
 	if c.failure != nil {
 		return c.failure
 	}
@@ -160,15 +161,22 @@ func (c *cube) advance(ctx context.Context, table *txn.Table) error {
 	}
 	if err != nil {
 		c.fail(err)
+	} else if c.held == nil || c.held.Commit < snapshot.Commit {
+		c.hold(snapshot.Retain())
 	}
 	return c.failure
 }
 
+func (c *cube) hold(snapshot *txn.Snapshot) {
+	if c.held != nil {
+		c.held.Release()
+	}
+	c.held = snapshot
+}
+
 func (c *cube) fail(cause error) {
 	c.failure, c.retryAt = fmt.Errorf("it cannot be computed: %w", cause), time.Now().Add(retryInterval)
-	if errors.Is(cause, errOvertaken) {
-		c.retryAt = time.Time{}
-	}
+	c.hold(nil)
 	c.dropParts(c.parts)
 	c.list, c.marks = newCellList(c.definition), nil
 }
@@ -206,13 +214,11 @@ func (c *cube) apply(delta txn.Delta) error {
 func (c *cube) leap(ctx context.Context, table *txn.Table) error {
 	var before rowid.Set
 	if c.position != nil {
-		if before = c.position.Visible; !table.HasRowsOf(c.position) {
-			return errOvertaken
-		}
+		before = c.position.Visible
 	}
 	changes := []plan.Node{c.cellsOf(c.rowsOf(table, table.Visible.Minus(before)))}
 	if removed := before.Minus(table.Visible); removed.Len() > 0 {
-		changes = append(changes, c.negated(c.cellsOf(c.rowsOf(table, removed))))
+		changes = append(changes, c.negated(c.cellsOf(c.rowsOf(c.position, removed))))
 	}
 	p, err := c.set.store(ctx, c.union(changes))
 	if err != nil {

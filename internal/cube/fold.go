@@ -20,20 +20,20 @@ const (
 	retryInterval = 10 * time.Second
 )
 
-// maintain brings the cube to a state of its table, and folds it up to where it
+// maintain brings the cube to a snapshot, and folds it up to where it
 // stood at the given earlier commit. Queries that have just taken their
 // snapshots thus still find their marks. One goroutine calls this.
-func (c *cube) maintain(ctx context.Context, table *txn.Table, settled uint64) {
+func (c *cube) maintain(ctx context.Context, snapshot *txn.Snapshot, settled uint64) {
 	c.mutex.Lock()
 	if c.failure != nil {
 		due := time.Now().After(c.retryAt)
 		c.mutex.Unlock()
-		if c.dequeue(table.Commit); due {
-			c.rebuild(ctx, table)
+		if c.dequeue(snapshot.Commit); due {
+			c.rebuild(ctx, snapshot)
 		}
 		return
 	}
-	err := c.advance(ctx, table)
+	err := c.advance(ctx, snapshot)
 	last := len(c.marks) - 1
 	for last >= 0 && c.marks[last].commit > settled {
 		last--
@@ -131,10 +131,10 @@ func (c *cube) dropParts(parts []*part) {
 }
 
 // rebuild tries a failed cube again from nothing, as the row that it failed on may be gone.
-func (c *cube) rebuild(ctx context.Context, table *txn.Table) {
+func (c *cube) rebuild(ctx context.Context, snapshot *txn.Snapshot) {
 	start := time.Now()
 	fresh := c.set.newCube(c.name, c.definition)
-	err := fresh.advance(ctx, table)
+	err := fresh.advance(ctx, snapshot)
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if errors.Is(c.failure, errDropped) {
@@ -146,5 +146,6 @@ func (c *cube) rebuild(ctx context.Context, table *txn.Table) {
 		c.retryAt = time.Now().Add(max(retryInterval, 20*time.Since(start)))
 		return
 	}
+	c.hold(fresh.held)
 	c.position, c.parts, c.list, c.marks, c.folded, c.failure = fresh.position, fresh.parts, fresh.list, fresh.marks, fresh.folded, nil
 }

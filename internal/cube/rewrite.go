@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -22,6 +23,8 @@ var (
 // Rewrite is a plan that reads cubes wherever they cover an aggregate. It must be released.
 type Rewrite struct {
 	Root plan.Node
+	// Cubes names those that it reads.
+	Cubes []catalog.Name
 	// outcomes has nil for each cube that is read, and otherwise why it is not.
 	outcomes map[*cube]error
 	members  []member
@@ -43,9 +46,12 @@ func (s *Set) Rewrite(ctx context.Context, transaction *txn.Transaction, root pl
 				r.note(m.cube, errLarger)
 				continue
 			}
-			v, err := m.cube.at(ctx, transaction.Snapshot().Table(m.cube.table.ID))
+			v, err := m.cube.at(ctx, transaction.Snapshot())
 			if r.note(m.cube, err); err == nil {
 				r.pinned, answer = append(r.pinned, v), m.answer(v, aggregate.Output, general)
+				if !slices.Contains(r.Cubes, m.name) {
+					r.Cubes = append(r.Cubes, m.name)
+				}
 			}
 		}
 		return answer
@@ -90,7 +96,7 @@ func (r *Rewrite) matches(aggregate *plan.Aggregate, transaction *txn.Transactio
 	scan := scanUnder(aggregate)
 	var matches []*match
 	for _, m := range r.members {
-		if scan == nil || m.table.ID != scan.Table.ID {
+		if scan == nil || slices.Contains(scan.Ordinals, plan.RowID) || m.table.ID != scan.Table.ID {
 			continue
 		}
 		found, err := m.match(aggregate)
@@ -101,6 +107,7 @@ func (r *Rewrite) matches(aggregate *plan.Aggregate, transaction *txn.Transactio
 			r.note(m.cube, err)
 			continue
 		}
+		found.name = catalog.Name{Database: m.stored.Database, Name: m.stored.Name}
 		matches = append(matches, found)
 	}
 	if len(matches) > 1 {
@@ -115,6 +122,7 @@ func (r *Rewrite) matches(aggregate *plan.Aggregate, transaction *txn.Transactio
 // match is an aggregate restated over a cube's cells.
 type match struct {
 	cube *cube
+	name catalog.Name
 	size int64
 	// filter and groups are over dimensions, which stand for those of the cube.
 	dimensions     []*plan.Column

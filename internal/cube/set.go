@@ -44,18 +44,18 @@ type member struct {
 	stored *catalog.Cube
 }
 
-// Open builds the store's cubes and starts to maintain them. A cube keeps at most cubeBytes in Go's memory.
+// Open starts to build and maintain the store's cubes; a query waits for one that it needs. A cube keeps at most cubeBytes in Go's memory.
 func Open(ctx context.Context, store *txn.Store, cubeBytes int64) (*Set, error) {
 	s := &Set{tables: store, engine: store.Engine, logger: store.Logger, cubeBytes: cubeBytes}
 	snapshot := store.Snapshot()
 	defer snapshot.Release()
 	var members []member
 	for _, stored := range snapshot.Catalog.Cubes() {
-		c, err := s.build(ctx, stored, snapshot)
-		if c == nil || ctx.Err() != nil {
+		d, err := define(stored, snapshot.Catalog)
+		if err != nil {
 			return nil, fmt.Errorf("materialized view %s: %w", stored.Name, err)
 		}
-		members = append(members, member{c, stored})
+		members = append(members, member{s.newCube(stored.Name, d), stored})
 	}
 	s.members.Store(&members)
 	store.Subscribe(func(delta txn.Delta) {
@@ -75,6 +75,9 @@ func Open(ctx context.Context, store *txn.Store, cubeBytes int64) (*Set, error) 
 func (s *Set) Close() {
 	s.stop()
 	s.folding.Wait()
+	for _, m := range *s.members.Load() {
+		m.drop()
+	}
 }
 
 // build returns a cube if its definition is good, even when its rows are not.
@@ -84,7 +87,7 @@ func (s *Set) build(ctx context.Context, stored *catalog.Cube, snapshot *txn.Sna
 		return nil, err
 	}
 	c := s.newCube(stored.Name, d)
-	return c, c.advance(ctx, snapshot.Table(d.table.ID))
+	return c, c.advance(ctx, snapshot)
 }
 
 // Define checks that a change to the catalog leaves every cube's definition good, and has commit make it.
@@ -176,8 +179,8 @@ func (s *Set) foldRegularly(ctx context.Context) {
 		}
 		snapshot := s.tables.Snapshot()
 		for _, m := range *s.members.Load() {
-			if table := snapshot.Table(m.table.ID); table != nil {
-				m.maintain(ctx, table, settled)
+			if snapshot.Table(m.table.ID) != nil {
+				m.maintain(ctx, snapshot, settled)
 			}
 		}
 		settled = snapshot.Commit

@@ -21,7 +21,6 @@ import (
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/freshetdb/freshet/internal/fault"
-	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -170,9 +169,12 @@ func integers(raw duckdb.Vector, rows int) []int64 {
 //export freshetMember
 func freshetMember(_, input, output unsafe.Pointer) {
 	chunk := duckdb.DataChunk{Ptr: input}
-	if set, rows := lent[*rowid.Set](chunk); rows > 0 {
+	if set, rows := lent[*membership](chunk); rows > 0 {
 		found := unsafe.Slice((*bool)(duckdb.VectorGetData(duckdb.Vector{Ptr: output})), rows)
 		set.Probe(integers(duckdb.DataChunkGetVector(chunk, 1), rows), found)
+		if set.meter != nil {
+			set.meter(rows)
+		}
 	}
 }
 

@@ -95,6 +95,18 @@ func (e *Engine) prepare(options Options) error {
 // Threads returns how many threads work on queries.
 func (e *Engine) Threads() int { return e.threads }
 
+// LimitSpilling bounds what all statements together may spill. A limit below what they already have is ignored.
+func (e *Engine) LimitSpilling(bytes int64) {
+	_ = e.Exec(context.Background(), fmt.Sprintf("SET GLOBAL max_temp_directory_size = '%dB'", bytes))
+}
+
+type memoryKey struct{}
+
+// WithMemory returns a context whose statements' sorts, joins and aggregations spill what exceeds a size.
+func WithMemory(ctx context.Context, bytes int64) context.Context {
+	return context.WithValue(ctx, memoryKey{}, bytes)
+}
+
 // Close stops the engine. No statement may be running.
 func (e *Engine) Close() {
 	for len(e.idle) > 0 {
@@ -119,10 +131,10 @@ func Quote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 }
 
-// pooled is a connection with the one setting that differs between connections.
+// pooled is a connection with the settings that differ between connections.
 type pooled struct {
-	raw        duckdb.Connection
-	aheadBytes int64
+	raw                     duckdb.Connection
+	aheadBytes, memoryBytes int64
 }
 
 // connection is a borrowed connection whose statements end when its context does.
@@ -149,7 +161,22 @@ func (e *Engine) connect(ctx context.Context) (*connection, error) {
 		c.raw = raw
 	}
 	c.watch()
+	if err := c.limitMemory(); err != nil {
+		c.release()
+		return nil, err
+	}
 	return c, nil
+}
+
+func (c *connection) limitMemory() (err error) {
+	switch bytes, _ := c.ctx.Value(memoryKey{}).(int64); bytes {
+	case c.memoryBytes:
+	case 0:
+		c.memoryBytes, err = 0, c.exec("RESET operator_memory_limit")
+	default:
+		c.memoryBytes, err = bytes, c.exec(fmt.Sprintf("SET operator_memory_limit = '%dB'", bytes))
+	}
+	return err
 }
 
 // watch repeats its interrupt, because one that comes between two statements is forgotten.

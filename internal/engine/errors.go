@@ -19,6 +19,10 @@ func translate(message string) error {
 	switch {
 	case kind == "Out of Range" || kind == "Conversion" || strings.HasPrefix(detail, "Overflow"):
 		return fault.New(fault.OutOfRange, "a computed value is out of the range of its type")
+	case strings.Contains(detail, "No space left on device"):
+		return fault.ErrDiskFull
+	case kind == "Out of Memory" && strings.Contains(detail, "failed to offload"):
+		return fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows, and the disk has no room to spill it")
 	case kind == "Out of Memory":
 		return fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows")
 	case strings.HasPrefix(detail, "More than one row returned by a subquery"):
@@ -27,8 +31,8 @@ func translate(message string) error {
 		return fault.New(fault.Unsupported, "not supported: %s", detail)
 	case kind == "Invalid Input":
 		return fault.New(fault.Invalid, "%s", detail)
-	case kind == "Data Corruption":
-		return fault.New(fault.Corrupt, "%s", detail)
+	case kind == "Data Corruption" || strings.Contains(detail, "Corrupt database file"):
+		return fault.New(fault.Corrupt, "a column file is damaged: %s", detail)
 	case strings.Contains(detail, "Max expression depth"):
 		return fault.New(fault.Limit, "the statement is nested too deeply")
 	}

@@ -16,6 +16,8 @@ type Inputs struct {
 	handles []cgo.Handle
 	sets    map[rowid.Identity]cgo.Handle
 
+	// Meter, if set, is told how many rows each test of membership takes, by many threads.
+	Meter func(rows int)
 	// Optimistic lets SQL rest on assumptions, which Query checks once it has fixed its view.
 	Optimistic  bool
 	assumptions []func() bool
@@ -61,6 +63,11 @@ func (in *Inputs) Relation(schema []types.Type, rows int, read func(i int, dst t
 	return fmt.Sprintf("%s(%d)", relationFunction, in.lend(&relation{schema, rows, read}))
 }
 
+type membership struct {
+	rowid.Set
+	meter func(rows int)
+}
+
 // Member returns a test of whether a BIGINT expression is in a set.
 func (in *Inputs) Member(set rowid.Set, id string) string {
 	// One set gets one spelling, so that the planner can see that two scans are the same.
@@ -68,7 +75,7 @@ func (in *Inputs) Member(set rowid.Set, id string) string {
 		if in.sets == nil {
 			in.sets = map[rowid.Identity]cgo.Handle{}
 		}
-		in.sets[set.Identity()] = in.lend(&set)
+		in.sets[set.Identity()] = in.lend(&membership{set, in.Meter})
 	}
 	return fmt.Sprintf("%s(%d, %s)", memberFunction, in.sets[set.Identity()], id)
 }

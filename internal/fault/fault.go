@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 )
 
@@ -48,6 +49,8 @@ const (
 	Conflict
 	Cancelled
 	OutOfMemory
+	DiskFull
+	Busy
 	Unavailable
 	Corrupt
 )
@@ -123,6 +126,17 @@ func From(err error) *Error {
 func Is(err error, class Class) bool {
 	return err != nil && From(err).Class == class
 }
+
+// OfDisk gives the system's error for a full disk its class.
+func OfDisk(err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return ErrDiskFull
+	}
+	return err
+}
+
+// ErrDiskFull is the failure of a statement that met the very end of the disk.
+var ErrDiskFull = New(DiskFull, "the disk is full; make room, and send the statement again")
 
 // Recover turns a panic into an Internal error in *err. It must be deferred.
 func Recover(err *error) {

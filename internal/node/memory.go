@@ -32,9 +32,9 @@ func DefaultMemoryBytes() int64 {
 type Budget struct {
 	EngineBytes int64
 	HeapBytes   int64
-	// CubeBytes, for each cube, and the store's buffers are part of the heap.
-	CubeBytes int64
-	Store     txn.Limits
+	// CubeBytes, for each cube, the query log and the store's buffers are part of the heap.
+	CubeBytes, QueryLogBytes int64
+	Store                    txn.Limits
 	// StatementBytes is small beside the heap, because a parsed statement is many times its text.
 	StatementBytes int
 }
@@ -46,6 +46,7 @@ func NewBudget(limit int64) Budget {
 		EngineBytes:    shared / 2,
 		HeapBytes:      shared / 5,
 		CubeBytes:      shared / 64,
+		QueryLogBytes:  min(shared/128, 8<<20),
 		StatementBytes: int(min(limit/128, 32<<20)),
 		Store: txn.Limits{
 			CacheBytes:         min(shared/10, 512<<20),

@@ -30,6 +30,7 @@ import (
 
 const (
 	spillDir        = "spill"
+	minConcurrency  = 64
 	headerTimeout   = 10 * time.Second
 	keepAlive       = 2 * time.Minute
 	farewellTimeout = 2 * time.Second
@@ -67,7 +68,8 @@ type Server struct {
 
 // Start recovers the data directory and serves it until Close. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{Service: &session.Service{MaxStatementBytes: config.Budget.StatementBytes, Started: time.Now()}}
+	s := &Server{Service: &session.Service{MaxStatementBytes: config.Budget.StatementBytes, Started: time.Now(), EngineBytes: config.Budget.EngineBytes}}
+	s.Service.Gates.Concurrency, s.Service.Log.Bytes = int64(max(minConcurrency, 4*cores)), config.Budget.QueryLogBytes
 	err := s.open(ctx, config)
 	if err == nil {
 		err = s.listen(config)
@@ -128,6 +130,10 @@ func (s *Server) open(ctx context.Context, config Config) error {
 	}
 	s.onClose(s.Service.Cubes.Close)
 	s.Service.Sweep()
+	if err := s.Service.RestoreLog(); err != nil {
+		return err
+	}
+	s.onClose(s.Service.SaveLog)
 	return nil
 }
 

@@ -25,6 +25,8 @@ type Runner struct {
 	Transaction *txn.Transaction
 	// General sends every plan to the executor, to hold the short cuts to it.
 	General bool
+	// Starting, if set, is called before each use of the executor, and may wait or refuse.
+	Starting interface{ Start(*engine.Inputs) error }
 }
 
 // Rows is a result that is read a batch at a time.

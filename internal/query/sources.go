@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/freshetdb/freshet/internal/engine"
-	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/sql/emit"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -28,6 +27,11 @@ func (r *Relation) String() string { return r.Origin }
 
 // SQL spells a plan for the executor.
 func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) (string, error) {
+	if r.Starting != nil {
+		if err := r.Starting.Start(inputs); err != nil {
+			return "", err
+		}
+	}
 	return emit.Query(root, sources{r, inputs, ctx})
 }
 
@@ -60,22 +64,46 @@ func (s sources) Leaf(node plan.Node) (string, error) {
 	return node.(*Relation).Source(s.Inputs)
 }
 
-// past spells the difference of two visible sets, of which the first is empty unless changes are asked for.
-func (s sources) past(n *plan.Past) (string, error) {
-	schema := n.Scan.Table
-	var before rowid.Set
-	after, err := s.Transaction.VisibleAt(s.ctx, schema.ID, n.At)
-	if err == nil && n.Since != nil {
-		before, err = s.Transaction.VisibleAt(s.ctx, schema.ID, *n.Since)
+// versions returns the rows that came and went: the difference of two visible sets, of which the first is empty unless changes are asked for.
+func (r Runner) versions(ctx context.Context, n *plan.Past) (came, went txn.Rows, err error) {
+	came, err = r.Transaction.RowsAt(ctx, n.Scan.Table, n.At)
+	if err != nil || n.Since == nil {
+		return came, went, err
 	}
+	if went, err = r.Transaction.RowsAt(ctx, n.Scan.Table, *n.Since); err != nil {
+		return came, went, err
+	}
+	return came.Minus(went), went.Minus(came), nil
+}
+
+func (s sources) past(n *plan.Past) (string, error) {
+	came, went, err := s.versions(s.ctx, n)
 	if err != nil {
 		return "", err
 	}
-	table := s.Transaction.Snapshot().Table(schema.ID)
-	came, err := table.Scan(s.Inputs, schema, n.Scan.Ordinals, after.Minus(before))
-	if n.Since == nil {
-		return "(SELECT 1, * FROM " + came + ")", err
+	later, err := came.Table.Scan(s.Inputs, n.Scan.Table, n.Scan.Ordinals, came.IDs)
+	if went.IDs.Len() == 0 {
+		return "(SELECT 1, * FROM " + later + ")", err
 	}
-	went, wentErr := table.Scan(s.Inputs, schema, n.Scan.Ordinals, before.Minus(after))
-	return fmt.Sprintf("(SELECT -1, * FROM %s UNION ALL SELECT 1, * FROM %s)", went, came), errors.Join(err, wentErr)
+	earlier, wentErr := went.Table.Scan(s.Inputs, n.Scan.Table, n.Scan.Ordinals, went.IDs)
+	return fmt.Sprintf("(SELECT -1, * FROM %s UNION ALL SELECT 1, * FROM %s)", earlier, later), errors.Join(err, wentErr)
+}
+
+// DescribeChanges says how a plan would fetch the rows of each CHANGES() in it.
+func (r Runner) DescribeChanges(ctx context.Context, root plan.Node) (lines []string, err error) {
+	way := func(rows txn.Rows) string {
+		if rows.IDs.Len() == 0 || txn.ByKey(rows.IDs) {
+			return fmt.Sprintf("%d by key", rows.IDs.Len())
+		}
+		return fmt.Sprintf("%d by scan", rows.IDs.Len())
+	}
+	plan.Any(root, func(n *plan.Past) bool {
+		if n.Since != nil {
+			var came, went txn.Rows
+			came, went, err = r.versions(ctx, n)
+			lines = append(lines, fmt.Sprintf("changes of %s: old rows %s, new rows %s", n.Scan.Table.Name, way(went), way(came)))
+		}
+		return err != nil
+	})
+	return lines, err
 }

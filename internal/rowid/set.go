@@ -12,61 +12,69 @@ const (
 	fanout    = 64
 	leafIDs   = fanout * 64
 	branchIDs = fanout * leafIDs
+	trunkIDs  = fanout * branchIDs
 )
 
 // owner marks the nodes that one Builder made and may still change.
 type owner struct{ _ byte }
 
-type leaf [fanout]uint64
-
-type branch struct {
-	leaves [fanout]*leaf
-	owner  *owner
-	owned  uint64 // the leaves that owner made
+// node has nil for each child that would be empty, so that the ids of rows that are gone take no memory.
+type node[T any] struct {
+	children [fanout]*T
+	// owned marks the children that were made with the node, by the owner of its trunk.
+	owned uint64
+	owner *owner
 }
+
+type (
+	leaf   [fanout]uint64
+	branch = node[leaf]
+	trunk  = node[branch]
+)
 
 var (
 	emptyLeaf   leaf
 	emptyBranch branch
+	emptyTrunk  trunk
 )
 
-// Set is a bitmap in a tree of three levels. A changed copy shares all that did
+// Set is a bitmap in a tree of four levels. A changed copy shares all that did
 // not change. The zero value is empty.
 type Set struct {
-	branches []*branch
-	count    int64
+	trunks []*trunk
+	count  int64
 }
 
 // Len returns the number of ids.
 func (s Set) Len() int64 { return s.count }
 
 // Identity is the same for copies of one set, and differs between sets that differ.
-type Identity struct{ root **branch }
+type Identity struct{ root **trunk }
 
 // Identity returns the set's identity.
 func (s Set) Identity() Identity {
-	if len(s.branches) == 0 {
+	if len(s.trunks) == 0 {
 		return Identity{}
 	}
-	return Identity{&s.branches[0]}
+	return Identity{&s.trunks[0]}
 }
 
-func (s Set) branch(index int) *branch {
-	if index < len(s.branches) && s.branches[index] != nil {
-		return s.branches[index]
+func (s Set) trunk(index int) *trunk {
+	if index < len(s.trunks) && s.trunks[index] != nil {
+		return s.trunks[index]
 	}
-	return &emptyBranch
+	return &emptyTrunk
 }
 
-func (b *branch) leaf(index int) *leaf {
-	if found := b.leaves[index]; found != nil {
+func (n *node[T]) child(index uint64, empty *T) *T {
+	if found := n.children[index%fanout]; found != nil {
 		return found
 	}
-	return &emptyLeaf
+	return empty
 }
 
 func (s Set) leaf(id uint64) *leaf {
-	return s.branch(int(id / branchIDs)).leaf(int(id / leafIDs % fanout))
+	return s.trunk(int(id/trunkIDs)).child(id/branchIDs, &emptyBranch).child(id/leafIDs, &emptyLeaf)
 }
 
 // Contains reports whether id is in the set. No set holds a negative id.
@@ -91,13 +99,16 @@ func (s Set) Probe(ids []int64, found []bool) {
 // wordsNotIn yields the index and bits of each 64-id word where s has ids that other lacks.
 func (s Set) wordsNotIn(other Set) iter.Seq2[int64, uint64] {
 	return func(yield func(int64, uint64) bool) {
-		for b := range s.branches {
-			ours, theirs := s.branch(b), other.branch(b)
-			for l := 0; l < fanout && ours != theirs; l++ {
-				words, except := ours.leaf(l), theirs.leaf(l)
-				for w := 0; w < fanout && words != except; w++ {
-					if word := words[w] &^ except[w]; word != 0 && !yield(int64((b*fanout+l)*fanout+w), word) {
-						return
+		for t := range s.trunks {
+			ourTrunk, theirTrunk := s.trunk(t), other.trunk(t)
+			for b := uint64(t * fanout); b < uint64(t+1)*fanout && ourTrunk != theirTrunk; b++ {
+				ours, theirs := ourTrunk.child(b, &emptyBranch), theirTrunk.child(b, &emptyBranch)
+				for l := b * fanout; l < (b+1)*fanout && ours != theirs && ours != &emptyBranch; l++ {
+					words, except := ours.child(l, &emptyLeaf), theirs.child(l, &emptyLeaf)
+					for w := 0; w < fanout && words != except && words != &emptyLeaf; w++ {
+						if word := words[w] &^ except[w]; word != 0 && !yield(int64(l)*fanout+int64(w), word) {
+							return
+						}
 					}
 				}
 			}
@@ -115,6 +126,13 @@ func (s Set) Minus(other Set) Set {
 	for index, word := range s.wordsNotIn(other) {
 		result.change(index, word, 0)
 	}
+	return result.Set()
+}
+
+// Union returns the ids that are in either set. Its cost follows the size of other.
+func (s Set) Union(other Set) Set {
+	result := s.Edit()
+	result.AddSet(other)
 	return result.Set()
 }
 
@@ -205,25 +223,44 @@ func (b *Builder) RemoveSet(other Set) {
 	}
 }
 
+// own returns a child that the node's owner may change, and whether that is a new copy.
+func (n *node[T]) own(index uint64, empty *T) (child *T, copied bool) {
+	index %= fanout
+	if copied = n.owned&(1<<index) == 0; copied {
+		n.children[index], n.owned = new(*n.child(index, empty)), n.owned|1<<index
+	}
+	return n.children[index], copied
+}
+
+// drop removes a child, and reports whether it was the last.
+func (n *node[T]) drop(index uint64) bool {
+	n.children[index%fanout], n.owned = nil, n.owned&^(1<<(index%fanout))
+	return n.children == [fanout]*T{}
+}
+
 func (b *Builder) change(index int64, add, remove uint64) {
 	if b.owner == nil {
-		b.owner, b.set.branches = new(owner), slices.Clone(b.set.branches)
+		b.owner, b.set.trunks = new(owner), slices.Clone(b.set.trunks)
 	}
-	branchAt, leafAt := int(index/(fanout*fanout)), int(index/fanout%fanout)
-	for len(b.set.branches) <= branchAt {
-		b.set.branches = append(b.set.branches, nil)
+	id := uint64(index) * 64
+	at := int(id / trunkIDs)
+	for len(b.set.trunks) <= at {
+		b.set.trunks = append(b.set.trunks, nil)
 	}
-	node := b.set.branch(branchAt)
-	if node.owner != b.owner {
-		node = &branch{leaves: node.leaves, owner: b.owner}
-		b.set.branches[branchAt] = node
+	top := b.set.trunk(at)
+	if top.owner != b.owner {
+		top = &trunk{children: top.children, owner: b.owner}
+		b.set.trunks[at] = top
 	}
-	if node.owned&(1<<leafAt) == 0 {
-		node.leaves[leafAt] = new(*node.leaf(leafAt))
-		node.owned |= 1 << leafAt
+	middle, copied := top.own(id/branchIDs, &emptyBranch)
+	if copied {
+		middle.owned = 0
 	}
-	word := &node.leaves[leafAt][index%fanout]
+	words, _ := middle.own(id/leafIDs, &emptyLeaf)
+	word := &words[index%fanout]
 	changed := *word&^remove | add
 	b.set.count += int64(bits.OnesCount64(changed) - bits.OnesCount64(*word))
-	*word = changed
+	if *word = changed; changed == 0 && *words == emptyLeaf && middle.drop(id/leafIDs) && top.drop(id/branchIDs) {
+		b.set.trunks[at] = nil
+	}
 }

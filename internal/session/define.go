@@ -1,6 +1,8 @@
 package session
 
 import (
+	"cmp"
+
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -38,6 +40,15 @@ func (r *run) defineOnce() (result *Result, err error) {
 		return nil, err
 	}
 	define := bound.(*plan.Define)
+	for _, write := range define.Writes {
+		// It must not wait in a queue once it keeps other writers out.
+		if err := cmp.Or(r.admitWrite(write), r.enter()); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.classify("INSERT"); err != nil {
+		return nil, err
+	}
 	defer func() { r.purgeStages(define.Stages, err != nil) }()
 	for _, entry := range define.Stages {
 		if err := r.service.Store.Stage(entry); err != nil {

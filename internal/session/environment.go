@@ -1,7 +1,6 @@
 package session
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/system"
 	"github.com/freshetdb/freshet/internal/types"
+	"github.com/freshetdb/freshet/internal/workload"
 )
 
 // This file has what the binder asks of a session: bind.Session.
@@ -46,14 +46,14 @@ func (r *run) Function(name string) (types.Constant, bool) {
 	case "row_count":
 		return number(r.affected), true
 	case "last_query_id":
-		return text(r.statementID(r.statements)), true
+		return text(new(r.entryOf(r.statements)).ID()), true
 	}
 	return types.Constant{}, false
 }
 
-// statementID names one of the session's statements, in the form of a UUID.
-func (s *Session) statementID(statement int64) string {
-	return fmt.Sprintf("%08x-%04x-%04x-0000-%012x", uint32(s.service.Started.Unix()), s.ID()>>16, uint16(s.ID()), statement)
+// entryOf identifies one of the session's statements.
+func (s *Session) entryOf(statement int64) workload.Entry {
+	return workload.Entry{Server: s.service.Started.Unix(), Connection: s.ID(), Number: statement}
 }
 
 func (r *run) Files(pattern string) (*plan.Files, error) {
@@ -81,12 +81,21 @@ func (r *run) System(name string, about catalog.Name) (*plan.Query, error) {
 	r.describing = true
 	source := system.Source{
 		Snapshot: r.transaction.Snapshot(), Session: r, About: about, User: r.activity.User, Started: r.service.Started,
-		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes,
+		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes, Gates: &r.service.Gates,
+		Queries: func() ([]workload.Entry, error) { return r.service.Log.Entries(r.service.namer(r.ctx)) },
 	}
 	return source.Table(name)
 }
 
+func (r *run) Lock(table *catalog.Table, row int64) error {
+	r.transaction.Lock(table.ID, row)
+	return r.checkWritable()
+}
+
 func (r *run) Sleep(duration time.Duration) error {
+	if err := r.enter(); err != nil {
+		return err
+	}
 	select {
 	case <-r.ctx.Done():
 		return r.ctx.Err()

@@ -57,11 +57,12 @@ func (r *Result) Next() ([]types.Row, error) {
 	for i, column := range r.Columns {
 		for at := 0; column.Type.IsFloat() && at < len(rows); at++ {
 			if f := rows[at][i].Float(); math.IsInf(f, 0) || math.IsNaN(f) {
-				return nil, function.ErrOverflow
+				rows, err = nil, function.ErrOverflow
 			}
 		}
 	}
-	return rows, r.run.explainEnd(err)
+	r.run.entry.Rows, r.run.failure = r.run.entry.Rows+int64(len(rows)), r.run.explainEnd(err)
+	return rows, r.run.failure
 }
 
 // Close ends the statement.

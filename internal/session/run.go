@@ -1,12 +1,11 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/query"
@@ -15,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/syntax"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
+	"github.com/freshetdb/freshet/internal/workload"
 )
 
 // run is one statement while it runs.
@@ -34,6 +34,11 @@ type run struct {
 	numbers     numbers
 	// describing is set while a system table is made.
 	describing bool
+	admission
+	// entry is for the query log, as are failure and whether one of the statement's tables is partitioned.
+	entry       workload.Entry
+	failure     error
+	partitioned bool
 }
 
 func (r *run) alone() bool { return r.transaction != r.Session.transaction }
@@ -52,8 +57,11 @@ func (r *run) finish() {
 	if r.end(); r.deadline != nil {
 		r.deadline.Stop()
 	}
+	r.leaveGroup()
+	r.log()
 	r.activity.set(r.database, "", nil)
 	r.cancel(nil)
+	r.busy.Unlock()
 }
 
 // explainEnd replaces the error of a cancelled statement by the reason, if the session knows one.
@@ -89,15 +97,19 @@ func (r *run) bind() (plan.Statement, error) {
 }
 
 func (r *run) runner() query.Runner {
-	return query.Runner{Engine: r.service.Store.Engine, Transaction: r.transaction, General: !r.settings.shortCircuit}
+	return query.Runner{Engine: r.service.Store.Engine, Transaction: r.transaction, General: !r.settings.shortCircuit, Starting: r}
 }
 
 func (r *run) execute() (_ *Result, err error) {
 	defer fault.Recover(&err)
+	if err := r.checkExpiry(r.statement); err != nil {
+		return nil, err
+	}
 	switch tree := r.statement.tree.(type) {
 	case *syntax.Transaction:
 		return &Result{}, r.control(r.ctx, tree)
-	case *syntax.CreateDatabase, *syntax.CreateTable, *syntax.CreateView, *syntax.AlterTable, *syntax.Rename, *syntax.Truncate, *syntax.Drop, *syntax.Recover:
+	case *syntax.CreateDatabase, *syntax.CreateTable, *syntax.CreateView, *syntax.AlterTable, *syntax.Rename, *syntax.Truncate, *syntax.Drop, *syntax.Recover,
+		*syntax.ResourceGroup:
 		return r.outsideTransaction()
 	case *syntax.Insert:
 		if tree.Verb == "OVERWRITE" {
@@ -113,13 +125,19 @@ func (r *run) execute() (_ *Result, err error) {
 	}
 	switch statement := bound.(type) {
 	case *plan.Query:
-		r.joinTransaction(statement.Root)
-		return r.query(r.limited(statement))
+		if _, listing := r.statement.tree.(*syntax.Show); !listing {
+			if err := r.admitQuery(statement); err != nil {
+				return nil, err
+			}
+		}
+		r.joinTransaction(r.entry.Tables != nil)
+		return r.query(statement)
 	case *plan.Explain:
 		return r.explain(statement)
 	case *plan.Write:
-		if r.joinTransaction(nil); r.checkWritable() != nil {
-			return nil, r.checkWritable()
+		r.joinTransaction(true)
+		if err := cmp.Or(r.checkWritable(), r.admitWrite(statement)); err != nil {
+			return nil, err
 		}
 		return r.write(statement)
 	case *plan.Kill:
@@ -130,25 +148,30 @@ func (r *run) execute() (_ *Result, err error) {
 	return &Result{}, r.set(bound.(*plan.Set))
 }
 
-// joinTransaction keeps the statement's transaction open when autocommit is off, unless it is a query of no table.
-func (r *run) joinTransaction(query plan.Node) {
-	if !r.Autocommit() && r.alone() && (query == nil || plan.Reads(query, func(*catalog.Table) bool { return true })) {
+// joinTransaction keeps the statement's transaction open when autocommit is off, if it uses a table.
+func (r *run) joinTransaction(usesTable bool) {
+	if !r.Autocommit() && r.alone() && usesTable {
 		r.begin(r.transaction, false)
 	}
 }
 
-// limited applies sql_select_limit and the timeout to a SELECT.
-func (r *run) limited(q *plan.Query) *plan.Query {
+func (r *run) admitWrite(w *plan.Write) error {
+	r.noteTable(w.Table)
+	r.noteTables(w.Source)
+	return r.classify("INSERT")
+}
+
+// admitQuery also applies sql_select_limit and the session's timeout.
+func (r *run) admitQuery(q *plan.Query) error {
 	tree, isSelect := r.statement.tree.(*syntax.Query)
 	if isSelect && tree.Limit == nil && r.settings.selectLimit < noLimit {
 		q.Root = &plan.Limit{Input: q.Root, Count: r.settings.selectLimit}
 	}
-	timeouts := slices.DeleteFunc([]int64{r.settings.timeoutSeconds * 1000, r.settings.timeoutMilliseconds}, func(n int64) bool { return n == 0 })
-	if len(timeouts) > 0 {
-		timeout := time.Duration(slices.Min(timeouts)) * time.Millisecond
+	if timeout := time.Duration(least(r.settings.timeoutSeconds*1000, r.settings.timeoutMilliseconds)) * time.Millisecond; timeout > 0 {
 		r.deadline = time.AfterFunc(timeout, func() { r.cancel(fault.New(fault.Timeout, "the query ran past its timeout of %v", timeout)) })
 	}
-	return q
+	r.noteTables(q.Root)
+	return r.classify("SELECT")
 }
 
 // choosePaths replaces what a key lookup or a cube can answer.
@@ -159,8 +182,9 @@ func (r *run) choosePaths(root plan.Node) (plan.Node, error) {
 	}
 	if r.releaseCubes(); r.settings.rewrite {
 		r.rewrite = r.service.Cubes.Rewrite(r.ctx, r.transaction, root, runner.General)
-		root = r.rewrite.Root
+		root, r.entry.Cubes = r.rewrite.Root, r.rewrite.Cubes
 	}
+	r.noteReads(root)
 	return runner.ShortCuts(root)
 }
 
@@ -190,7 +214,12 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 	heading := "select"
 	switch s := statement.Statement.(type) {
 	case *plan.Query:
-		root = r.limited(s).Root
+		if statement.Analyze {
+			if err := r.admitQuery(s); err != nil {
+				return nil, err
+			}
+		}
+		root = s.Root
 	case *plan.Write:
 		root, heading = s.Source, fmt.Sprintf("%s %s.%s", verbOf(s), s.Table.Database, s.Table.Name)
 	default:
@@ -209,6 +238,10 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 	}
 	if r.rewrite != nil {
 		lines = append(lines, r.rewrite.Skipped()...)
+	}
+	changes, err := r.runner().DescribeChanges(r.ctx, root)
+	if lines = append(lines, changes...); err != nil {
+		return nil, err
 	}
 	if statement.Analyze {
 		profile, err := r.runner().Profile(r.ctx, root)

@@ -15,6 +15,7 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/system"
+	"github.com/freshetdb/freshet/internal/workload"
 )
 
 // Service is what all sessions share.
@@ -26,9 +27,13 @@ type Service struct {
 	// MaxStatementBytes is the most that a protocol may accept for a statement with its parameters.
 	MaxStatementBytes int
 	Started           time.Time
+	// EngineBytes is the memory that resource groups have shares of.
+	EngineBytes int64
+	Gates       workload.Gates
+	Log         workload.Log
 
 	lastID atomic.Uint32
-	// sessions has the *activity of each session that has logged in, by its id.
+	// sessions has each *Session that has logged in, by its id.
 	sessions sync.Map
 }
 
@@ -51,23 +56,38 @@ type activity struct {
 	disconnect func()
 }
 
-func (a *activity) set(database, statement string, cancel context.CancelCauseFunc) {
+func (a *activity) set(database, statement string, cancel context.CancelCauseFunc) time.Time {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	a.Database, a.Statement, a.Since, a.cancel = database, statement, time.Now(), cancel
+	a.State, a.Group = "", ""
+	return a.Since
 }
 
-// shownBytes is how much of a running statement is shown.
-const shownBytes = 1 << 10
+func (a *activity) setState(state, group string) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.State, a.Group = state, group
+}
+
+// shownBytes is how much of a statement is shown.
+const shownBytes = 2 << 10
+
+func shown(text string) string {
+	if len(text) > shownBytes {
+		text = strings.Clone(text[:shownBytes])
+	}
+	return strings.ToValidUTF8(text, "?")
+}
 
 // Processes lists what each session is doing.
 func (s *Service) Processes() (list []system.Process) {
 	for _, value := range s.sessions.Range {
-		a := value.(*activity)
+		a := &value.(*Session).activity
 		a.mutex.Lock()
 		process := a.Process
 		a.mutex.Unlock()
-		process.Statement = strings.ToValidUTF8(process.Statement[:min(len(process.Statement), shownBytes)], "?")
+		process.Statement = shown(process.Statement)
 		list = append(list, process)
 	}
 	slices.SortFunc(list, func(a, b system.Process) int { return cmp.Compare(a.ID, b.ID) })
@@ -81,7 +101,7 @@ func (s *Service) kill(id int64, queryOnly bool) error {
 	if !found || id != int64(uint32(id)) {
 		return fault.New(fault.UnknownConnection, "Unknown thread id: %d", id)
 	}
-	a := value.(*activity)
+	a := &value.(*Session).activity
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	if a.cancel != nil {

@@ -4,6 +4,7 @@ package session
 import (
 	"context"
 	"strings"
+	"sync"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
@@ -30,6 +31,10 @@ type Session struct {
 	// readOnly is set if the transaction is, and locked if LOCK TABLES began it.
 	readOnly, locked bool
 
+	// busy is held while the session uses its transaction. Whoever else holds it may roll that back and set expired.
+	busy    sync.Mutex
+	expired bool
+
 	// These are of the last statement, or of the last that made a number.
 	warnings             []*fault.Error
 	statements           int64
@@ -48,11 +53,13 @@ func (s *Service) Open() *Session {
 func (s *Session) LogIn(user, host string, disconnect func()) {
 	s.activity.User, s.activity.Host, s.activity.disconnect = user, host, disconnect
 	s.activity.set("", "", nil)
-	s.service.sessions.Store(s.ID(), &s.activity)
+	s.service.sessions.Store(s.ID(), s)
 }
 
 // Close rolls back and ends the session.
 func (s *Session) Close() {
+	s.busy.Lock()
+	defer s.busy.Unlock()
 	s.rollback()
 	s.service.sessions.Delete(s.ID())
 }
@@ -87,6 +94,8 @@ func (s *Session) Use(database string) error {
 
 // Reset rolls back, and returns the variables to their defaults.
 func (s *Session) Reset() {
+	s.busy.Lock()
+	defer s.busy.Unlock()
 	s.rollback()
 	snapshot := s.service.Store.Snapshot()
 	defer snapshot.Release()
@@ -133,8 +142,10 @@ func (s *Session) Describe(ctx context.Context, statement *Statement) (_ []Colum
 	default:
 		return nil, nil
 	}
+	s.busy.Lock()
+	defer s.busy.Unlock()
 	r := &run{Session: s, settings: s.settings, ctx: ctx, statement: statement, transaction: s.transaction}
-	if r.transaction == nil {
+	if r.transaction == nil || s.expired {
 		r.transaction = s.service.Store.Begin()
 	}
 	defer r.end()
@@ -159,15 +170,19 @@ func (s *Session) Execute(ctx context.Context, statement *Statement, parameters 
 	if len(parameters) != statement.Parameters {
 		return nil, fault.New(fault.Invalid, "the statement has %d parameters, but %d are given", statement.Parameters, len(parameters))
 	}
-	r := &run{Session: s, settings: s.settings, statement: statement, parameters: parameters}
+	s.busy.Lock() // until finish
+	r := &run{Session: s, settings: s.settings, statement: statement, parameters: parameters, entry: s.entryOf(s.statements + 1)}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
-	s.activity.set(s.database, statement.text, r.cancel)
+	r.entry.Started = s.activity.set(s.database, statement.text, r.cancel)
 	result, err := r.execute()
 	if show, ok := statement.tree.(*syntax.Show); !ok || show.Topic != "WARNINGS" {
 		s.warnings = r.warnings
 	}
 	if s.statements, s.affected = s.statements+1, -1; err != nil {
 		err = fault.Locate(r.explainEnd(err), statement.text)
+		r.failure = err
+	} else {
+		r.entry.Rows = result.Affected
 	}
 	if result == nil || result.rows == nil {
 		r.finish()

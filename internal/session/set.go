@@ -105,6 +105,11 @@ func (r *run) assign(s *settings, name string, value types.Constant) error {
 		return nil
 	}
 	target, spelled := variables[name], strings.ToValidUTF8(types.Text(value.Type, value.Value), "?")
+	if name == "resource_group" && spelled != "" {
+		if _, err := r.transaction.Snapshot().Catalog.Group(spelled); err != nil {
+			return err
+		}
+	}
 	if target.set != nil {
 		return target.set(s, name, spelled)
 	}

@@ -38,8 +38,43 @@ func (s *Session) begin(transaction *txn.Transaction, readOnly bool) {
 // leave returns the session's transaction, which it then no longer has.
 func (s *Session) leave() *txn.Transaction {
 	transaction := s.transaction
-	s.transaction, s.savepoints, s.readOnly, s.locked = nil, nil, false, false
+	if s.expired {
+		transaction = nil
+	}
+	s.transaction, s.savepoints, s.readOnly, s.locked, s.expired = nil, nil, false, false, false
 	return transaction
+}
+
+// expireIdle rolls back the transactions that have been idle for too long, since each keeps old versions and files.
+func (s *Service) expireIdle() {
+	for _, value := range s.sessions.Range {
+		if session := value.(*Session); session.busy.TryLock() {
+			session.expireIfIdle()
+			session.busy.Unlock()
+		}
+	}
+}
+
+func (s *Session) expireIfIdle() {
+	s.activity.mutex.Lock()
+	idle := time.Since(s.activity.Since)
+	s.activity.mutex.Unlock()
+	if limit := time.Duration(s.settings.idleSeconds) * time.Second; s.transaction != nil && !s.expired && limit > 0 && idle > limit {
+		s.transaction.Rollback()
+		s.expired = true
+	}
+}
+
+// checkExpiry fails the first statement after a transaction has expired, unless that would end it the same way.
+func (s *Session) checkExpiry(statement *Statement) error {
+	if !s.expired {
+		return nil
+	}
+	s.leave()
+	if control, ok := statement.tree.(*syntax.Transaction); ok && control.Verb == "ROLLBACK" {
+		return nil
+	}
+	return fault.New(fault.Conflict, "the transaction was rolled back after %d idle seconds (idle_transaction_timeout); try restarting transaction", s.settings.idleSeconds)
 }
 
 func (s *Session) rollback() {

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/auth"
@@ -16,6 +17,8 @@ import (
 
 const (
 	upkeepInterval = 2 * time.Second
+	expiryInterval = time.Second / 2
+	logInterval    = time.Minute
 	// A table's retention is applied after it changes, but for at most one part in retentionShare of the time,
 	// and at least every retentionInterval.
 	retentionShare    = 100
@@ -32,13 +35,25 @@ type retained struct {
 // Sweep deletes the hidden tables of statements that a crash cut short. No statement may be running.
 func (s *Service) Sweep() { s.emptyBin(true) }
 
-// Upkeep empties the bin of what has expired, and applies the tables' rules of retention, until ctx ends.
+// Upkeep ends idle transactions, empties the bin of what has expired, applies the tables' rules of retention
+// and saves the query log, until ctx ends.
 func (s *Service) Upkeep(ctx context.Context) {
-	ticker := time.NewTicker(upkeepInterval)
-	defer ticker.Stop()
-	for last := map[catalog.ID]retained{}; ; {
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	var last map[catalog.ID]retained
+	jobs.Go(func() { every(ctx, expiryInterval, s.expireIdle) })
+	jobs.Go(func() { every(ctx, logInterval, s.SaveLog) })
+	every(ctx, upkeepInterval, func() {
 		s.emptyBin(false)
 		last = s.retainAll(ctx, last)
+	})
+}
+
+func every(ctx context.Context, interval time.Duration, job func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		job()
 		select {
 		case <-ctx.Done():
 			return
@@ -50,8 +65,15 @@ func (s *Service) Upkeep(ctx context.Context) {
 func (s *Service) emptyBin(scratch bool) {
 	snapshot := s.Store.Snapshot()
 	defer snapshot.Release()
+	remembered := map[catalog.ID]bool{}
+	for _, table := range snapshot.Catalog.Stored() {
+		if table.Previous != 0 {
+			retention, _ := table.History() // ALTER TABLE has checked it
+			remembered[table.Previous] = remembered[table.Previous] || time.Since(time.UnixMicro(snapshot.Table(table.ID).Past.Named.Time)) < retention
+		}
+	}
 	for _, entry := range snapshot.Catalog.Bin {
-		orphan := entry.Owner != 0 && snapshot.Table(entry.Owner) == nil
+		orphan := entry.Owner != 0 && snapshot.Table(entry.Owner) == nil || entry.Purpose == catalog.Replaced && !remembered[entry.ID]
 		if orphan || entry.Expires != 0 && entry.Expires < time.Now().Unix() || scratch && entry.Purpose == catalog.Scratch {
 			s.purge(entry.ID)
 		}

@@ -23,6 +23,8 @@ type settings struct {
 	autocommit, rewrite, shortCircuit, dynamicOverwrite bool
 	readOnly, nextReadOnly                              bool
 	selectLimit, timeoutSeconds, timeoutMilliseconds    int64
+	idleSeconds, memoryBytes                            int64
+	group                                               string
 	zone                                                *time.Location
 	sqlMode                                             string
 	mode                                                syntax.Mode
@@ -32,6 +34,7 @@ type settings struct {
 
 var defaultSettings = settings{
 	autocommit: true, rewrite: true, shortCircuit: true, selectLimit: noLimit, zone: time.UTC, sqlMode: "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES",
+	idleSeconds: 30 * 60,
 }
 
 func (s *settings) keep(name string, value types.Constant) {
@@ -164,7 +167,7 @@ func setZone(s *settings, _, value string) (err error) {
 const (
 	aYear = 365 * 24 * 60 * 60
 	// tuningVariables are those of StarRocks' and MySQL's that could only make a statement quicker or slower.
-	tuningVariables = `exec_mem_limit query_mem_limit load_mem_limit pipeline_dop parallel_fragment_exec_instance_num enable_pipeline_engine
+	tuningVariables = `exec_mem_limit load_mem_limit pipeline_dop parallel_fragment_exec_instance_num enable_pipeline_engine
 		enable_profile enable_spill spill_mode enable_query_cache enable_scan_datacache new_planner_optimize_timeout batch_size chunk_size
 		information_schema_stats_expiry query_cache_size query_cache_type sql_big_selects sql_buffer_result`
 )
@@ -183,9 +186,15 @@ func systemVariables() map[string]variable {
 		"dynamic_overwrite":                flag(func(s *settings) *bool { return &s.dynamicOverwrite }),
 		syntax.NextReadOnly:                flag(func(s *settings) *bool { return &s.nextReadOnly }),
 		"transaction_read_only":            readOnly, "tx_read_only": readOnly,
-		"sql_select_limit":   amount(noLimit, func(s *settings) *int64 { return &s.selectLimit }),
-		"query_timeout":      amount(aYear, func(s *settings) *int64 { return &s.timeoutSeconds }),
-		"max_execution_time": amount(aYear*1000, func(s *settings) *int64 { return &s.timeoutMilliseconds }),
+		"sql_select_limit":         amount(noLimit, func(s *settings) *int64 { return &s.selectLimit }),
+		"query_timeout":            amount(aYear, func(s *settings) *int64 { return &s.timeoutSeconds }),
+		"max_execution_time":       amount(aYear*1000, func(s *settings) *int64 { return &s.timeoutMilliseconds }),
+		"idle_transaction_timeout": amount(aYear, func(s *settings) *int64 { return &s.idleSeconds }),
+		"query_mem_limit":          amount(noLimit, func(s *settings) *int64 { return &s.memoryBytes }),
+		"resource_group": {
+			get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.group) },
+			set: func(s *settings, _, value string) error { s.group = value; return nil },
+		},
 		"time_zone":          {get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.zone.String()) }, set: setZone},
 		"sql_mode":           {get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.sqlMode) }, set: setSQLMode},
 		"max_allowed_packet": {get: func(s *Service, _ *settings, _ string) types.Constant { return number(int64(s.MaxStatementBytes)) }},

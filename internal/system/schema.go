@@ -45,10 +45,12 @@ func informationSchema() map[string]table {
 			SORT_KEY PROPERTIES TABLE_ID#`, eachTable(configuration)},
 		"views":              {ofTable + "VIEW_DEFINITION CHECK_OPTION IS_UPDATABLE DEFINER SECURITY_TYPE CHARACTER_SET_CLIENT COLLATION_CONNECTION", views},
 		"materialized_views": {"MATERIALIZED_VIEW_ID# TABLE_SCHEMA TABLE_NAME REFRESH_TYPE IS_ACTIVE MATERIALIZED_VIEW_DEFINITION", cubes},
-		"processlist":        {"ID# USER HOST DB COMMAND TIME# STATE INFO", processes},
-		"session_variables":  {ofVariable, variables(false)},
-		"global_variables":   {ofVariable, variables(true)},
-		"global_status":      {ofVariable, status},
+		"processlist":        {"ID# USER HOST DB COMMAND TIME# STATE INFO RESOURCE_GROUP", processes},
+		"query_log": {`QUERY_ID START_TIME@ CONNECTION_ID# USER HOST DB RESOURCE_GROUP STATEMENT DURATION_US# QUEUED_US# ROW_COUNT# ERROR_CODE# ERROR
+			TABLES PARTITIONS CUBES`, queries},
+		"session_variables": {ofVariable, variables(false)},
+		"global_variables":  {ofVariable, variables(true)},
+		"global_status":     {ofVariable, status},
 		"engines": {"ENGINE SUPPORT COMMENT TRANSACTIONS XA SAVEPOINTS", fixedRows(
 			[]any{"OLAP", "DEFAULT", "Tables in StarRocks' style", "YES", "NO", "YES"}, []any{"InnoDB", "YES", "The same store, in MySQL's style", "YES", "NO", "YES"})},
 		"character_sets": {"CHARACTER_SET_NAME DEFAULT_COLLATE_NAME DESCRIPTION MAXLEN#", fixedRows([]any{characterSet, collation, "UTF-8 Unicode", 4})},
@@ -235,17 +237,6 @@ func cubes(s *Source, add emit) error {
 		if cube := s.Snapshot.Catalog.Cube(r.Database, r.Name.Name); cube != nil {
 			add(int64(cube.ID), r.Database, r.Name.Name, "SYNC", "true", cube.Query)
 		}
-	}
-	return nil
-}
-
-func processes(s *Source, add emit) error {
-	for _, p := range s.Processes() {
-		command := "Query"
-		if p.Statement == "" {
-			command = "Sleep"
-		}
-		add(int64(p.ID), p.User, p.Host, when(p.Database != "", p.Database), command, int64(time.Since(p.Since).Seconds()), "", when(p.Statement != "", p.Statement))
 	}
 	return nil
 }

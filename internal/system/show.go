@@ -19,6 +19,7 @@ func shownTables() map[string]table {
 		"CREATE MATERIALIZED VIEW": {"Materialized+View Create+Materialized+View", createView()},
 		"ALTER TABLE COLUMN":       {"JobId# TableName CreateTime@ FinishTime@ IndexName SchemaVersion# State Msg Progress", eachTable(alterations)},
 		"COMPACTIONS":              {"TableName Rows# Versions# DeadVersions# Segments# Bytes# OldestVersion# OldestTime@ Local# Global# LastTime@", eachTable(compactions)},
+		"RESOURCE GROUPS":          {"name " + groupProperties + " running# queued# classifiers", resourceGroups},
 		"WARNINGS":                 {"Level Code# Message", warnings},
 		"ERRORS":                   {columns: "Level Code# Message"},
 		"GRANTS":                   {"Grants", grants},

@@ -16,6 +16,7 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
+	"github.com/freshetdb/freshet/internal/workload"
 )
 
 // Source is what the tables are made from.
@@ -29,6 +30,8 @@ type Source struct {
 	Warnings  []*fault.Error
 	Variables func(global bool) map[string]string
 	Processes func() []Process
+	Gates     *workload.Gates
+	Queries   func() ([]workload.Entry, error)
 }
 
 // Process is what a session is doing.
@@ -38,6 +41,8 @@ type Process struct {
 	// Statement is empty while the session is idle.
 	Statement string
 	Since     time.Time
+	// State and Group are set once the statement has come to the gate of its resource group.
+	State, Group string
 }
 
 // emit adds a row of strings, whole numbers, times and nil. Columns past the last value are NULL.

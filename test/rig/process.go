@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -21,9 +22,9 @@ import (
 const Password = "rig-password"
 
 // Build compiles the freshet command into a directory and returns its path.
-func Build(dir string) (string, error) {
+func Build(dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "freshet")
-	output, err := exec.Command("go", "build", "-o", binary, "github.com/freshetdb/freshet/cmd/freshet").CombinedOutput()
+	output, err := exec.Command("go", slices.Concat([]string{"build", "-o", binary}, flags, []string{"github.com/freshetdb/freshet/cmd/freshet"})...).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build freshet: %w\n%s", err, output)
 	}
@@ -81,12 +82,17 @@ func (p *Process) Kill() {
 }
 
 // PeakBytes returns the most memory that the server has had resident. It needs Linux.
-func (p *Process) PeakBytes() (int64, error) {
+func (p *Process) PeakBytes() (int64, error) { return p.memory("VmHWM") }
+
+// ResidentBytes returns the memory that it has resident now.
+func (p *Process) ResidentBytes() (int64, error) { return p.memory("VmRSS") }
+
+func (p *Process) memory(field string) (int64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
 	if err != nil {
 		return 0, err
 	}
-	kibibytes, err := strconv.ParseInt(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 10, 64)
+	kibibytes, err := strconv.ParseInt(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 10, 64)
 	return kibibytes << 10, err
 }
 

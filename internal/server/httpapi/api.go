@@ -82,6 +82,8 @@ var statuses = map[fault.Class]int{
 	fault.Conflict:     http.StatusConflict,
 	fault.OutOfMemory:  http.StatusServiceUnavailable,
 	fault.Unavailable:  http.StatusServiceUnavailable,
+	fault.DiskFull:     http.StatusInsufficientStorage,
+	fault.Busy:         http.StatusTooManyRequests,
 	fault.Cancelled:    http.StatusServiceUnavailable,
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -35,6 +36,8 @@ type connection struct {
 	logger  *slog.Logger
 	// in holds the current command. out holds a packet in the making, after room for its header.
 	in, out []byte
+	// working is set while a command runs.
+	working atomic.Bool
 	// broken is the first failure to write. Nothing is sent after it.
 	broken error
 	// severalStatements is set if the client may send several at once, and moreResults while some of those are yet to be answered.
@@ -63,7 +66,7 @@ func (c *connection) close() {
 	_ = c.wire.Close()
 }
 
-func (c *connection) serve(ctx context.Context) {
+func (c *connection) serve(ctx context.Context, watcher *departures) {
 	defer c.close()
 	// Each statement's context joins its parent's list, which all connections should not share.
 	ctx, disconnect := context.WithCancel(ctx)
@@ -75,6 +78,8 @@ func (c *connection) serve(ctx context.Context) {
 	if !c.handshake(disconnect) {
 		return
 	}
+	watcher.connections.Store(c, disconnect)
+	defer watcher.connections.Delete(c)
 	c.wire.MaxAllowedPacket = c.service.MaxStatementBytes
 	for c.broken == nil && ctx.Err() == nil {
 		if c.broken = c.wire.Flush(); cap(c.in) > keptBufferBytes || cap(c.out) > keptBufferBytes {
@@ -88,9 +93,11 @@ func (c *connection) serve(ctx context.Context) {
 		if err != nil || len(c.in) == 0 || c.in[0] == mysql.COM_QUIT {
 			return
 		}
+		c.working.Store(true)
 		if err := c.command(ctx, c.in[0], c.in[1:]); err != nil {
 			c.writeError(err)
 		}
+		c.working.Store(false)
 	}
 }
 

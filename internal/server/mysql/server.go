@@ -23,6 +23,8 @@ func Serve(ctx context.Context, listener net.Listener, service *session.Service,
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	var connections sync.WaitGroup
 	defer connections.Wait()
+	var watcher departures
+	connections.Go(func() { watcher.watch(ctx) })
 	slots := make(chan struct{}, maxConnections)
 	for {
 		socket, err := listener.Accept()
@@ -37,7 +39,7 @@ func Serve(ctx context.Context, listener net.Listener, service *session.Service,
 		select {
 		case slots <- struct{}{}:
 			connections.Go(func() {
-				newConnection(socket, service, logger).serve(ctx)
+				newConnection(socket, service, logger).serve(ctx, &watcher)
 				<-slots
 			})
 		default:

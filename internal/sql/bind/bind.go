@@ -32,6 +32,8 @@ type Session interface {
 	Number(table *catalog.Table, given types.Value) (types.Value, error)
 	// NextNumber returns the number that it would give now.
 	NextNumber(table *catalog.Table) int64
+	// Lock makes a row count as changed by the transaction.
+	Lock(table *catalog.Table, row int64) error
 	// Sleep waits, unless the statement is cancelled.
 	Sleep(duration time.Duration) error
 	// Warn keeps a warning for SHOW WARNINGS.
@@ -169,6 +171,8 @@ func (b *binder) statement(statement syntax.Statement) plan.Statement {
 		return &plan.Use{Database: databaseName(s.Name)}
 	case *syntax.Kill:
 		return &plan.Kill{Connection: b.count(s.Connection), QueryOnly: s.QueryOnly}
+	case *syntax.ResourceGroup:
+		return b.resourceGroup(s)
 	case *syntax.Set:
 		return b.set(s)
 	case *syntax.Show:

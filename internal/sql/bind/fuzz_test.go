@@ -28,10 +28,12 @@ func (outside) Files(string) (*plan.Files, error)                       { return
 func (outside) System(string, catalog.Name) (*plan.Query, error)        { return nil, nil }
 func (outside) Number(*catalog.Table, types.Value) (types.Value, error) { return types.NewInt(1), nil }
 func (outside) NextNumber(*catalog.Table) int64                         { return 1 }
-func (outside) Sleep(time.Duration) error                               { return nil }
-func (outside) Warn(error)                                              {}
-func (outside) Leaf(plan.Node) (string, error)                          { return "leaf", nil }
-func (outside) Literal(types.Type, types.Value) string                  { return "literal" }
+func (outside) Lock(*catalog.Table, int64) error                        { return nil }
+
+func (outside) Sleep(time.Duration) error              { return nil }
+func (outside) Warn(error)                             {}
+func (outside) Leaf(plan.Node) (string, error)         { return "leaf", nil }
+func (outside) Literal(types.Type, types.Value) string { return "literal" }
 
 func (outside) Call(func(types.Row) (types.Value, error), []types.Type, *plan.Call, []string) (string, error) {
 	return "call", nil

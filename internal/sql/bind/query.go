@@ -22,10 +22,17 @@ func (b *binder) query(q *syntax.Query, outer *scope) *plan.Query {
 	}
 	outer = within(q.With, outer)
 	defer func() { b.depth-- }()
+	var result *plan.Query
 	if block, ok := q.Body.(*syntax.Select); ok {
-		return b.limited(b.selectBlock(block, q.OrderBy, outer), q)
+		result = b.limited(b.selectBlock(block, q.OrderBy, outer), q)
+	} else {
+		result = b.arranged(b.body(q.Body, outer), q, outer)
 	}
-	return b.arranged(b.body(q.Body, outer), q, outer)
+	if q.ForUpdate {
+		b.needSession(q, "FOR UPDATE")
+		result.Root = b.locking(q, result.Root)
+	}
+	return result
 }
 
 // arranged applies a query's ORDER BY and LIMIT to a result.

@@ -17,6 +17,7 @@ func expiry() int64 { return time.Now().Add(binRetention).Unix() }
 
 // staged has a statement first create a hidden table with a schema.
 func staged(define *plan.Define, purpose catalog.Purpose, table *catalog.Table) *catalog.Binned {
+	table.Previous = 0
 	entry := &catalog.Binned{Purpose: purpose, Name: table.FullName(), Expires: expiry(), Table: table}
 	define.Stages = append(define.Stages, entry)
 	return entry
@@ -29,8 +30,8 @@ func changing(table *catalog.Table) *plan.Define {
 
 // swapIn has a staged table take the place of another.
 func swapIn(define *plan.Define, old, staged *catalog.Table) {
-	define.Alone = old
-	define.Then(catalog.Change{DropTable: new(old.FullName())}, catalog.Change{RestoreTable: staged})
+	define.Alone, staged.Previous = old, old.ID
+	define.Then(catalog.Change{ReplaceTable: new(old.FullName())}, catalog.Change{RestoreTable: staged})
 }
 
 func (b *binder) truncate(s *syntax.Truncate) *plan.Define {
@@ -44,8 +45,8 @@ func (b *binder) truncate(s *syntax.Truncate) *plan.Define {
 		return define
 	}
 	empty := table.Clone()
-	empty.FirstNumber = 0
-	return define.Then(catalog.Change{DropTable: new(table.FullName())}, catalog.Change{CreateTable: empty})
+	empty.FirstNumber, empty.Previous = 0, table.ID
+	return define.Then(catalog.Change{ReplaceTable: new(table.FullName())}, catalog.Change{CreateTable: empty})
 }
 
 // overwrite fills a hidden table first, since its source may read the rows that it replaces.

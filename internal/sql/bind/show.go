@@ -67,14 +67,14 @@ var topics = map[string]topic{
 	"GLOBAL VARIABLES":   {aboutNothing, variables + "global_variables"},
 	"STATUS":             {aboutNothing, variables + "global_status"},
 	"GLOBAL STATUS":      {aboutNothing, variables + "global_status"},
-	"PROCESSLIST":        {aboutNothing, "SELECT id AS Id, user AS User, host AS Host, db AS Db, command AS Command, time AS Time, state AS State, info AS Info FROM processlist"},
+	"PROCESSLIST":        {aboutNothing, "SELECT id AS Id, user AS User, host AS Host, db AS Db, command AS Command, time AS Time, state AS State, info AS Info, resource_group AS ResourceGroup FROM processlist"},
 	"ENGINES":            {aboutNothing, "SELECT engine AS Engine, support AS Support, comment AS Comment, transactions AS Transactions, xa AS XA, savepoints AS Savepoints FROM engines"},
 	"CHARSET":            {aboutNothing, "SELECT character_set_name AS Charset, description AS Description, default_collate_name AS 'Default collation', maxlen AS Maxlen FROM character_sets"},
 	"COLLATION":          {aboutNothing, "SELECT collation_name AS Collation, character_set_name AS Charset, id AS Id, is_default AS 'Default', is_compiled AS Compiled, sortlen AS Sortlen FROM collations"},
 
 	"CREATE TABLE": {subject: aboutTable}, "CREATE VIEW": {subject: aboutTable}, "CREATE MATERIALIZED VIEW": {subject: aboutTable},
 	"CREATE DATABASE": {subject: aboutDatabase}, "ALTER TABLE COLUMN": {subject: aboutDatabase}, "TRIGGERS": {subject: aboutDatabase},
-	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "GRANTS": {}, "PRIVILEGES": {}, "PLUGINS": {},
+	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "GRANTS": {}, "PRIVILEGES": {}, "PLUGINS": {},
 	"FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
 }
 
@@ -108,6 +108,13 @@ func (b *binder) listing(s *syntax.Show) *plan.Query {
 	switch s.Topic {
 	case "FILES":
 		return b.describeFiles(s.Files)
+	case "RESOURCE GROUP":
+		name := strings.Join(s.Subject.Parts, ".")
+		_, err := b.Catalog.Group(name)
+		check(s.Subject, err)
+		query := b.system(s, "RESOURCE GROUPS")
+		query.Root = &plan.Filter{Input: query.Root, Predicate: function.Equal(query.Root.Columns()[0], function.String(name))}
+		return query
 	case "PARTITIONS", "TEMPORARY PARTITIONS":
 		return b.showPartitions(s, b.table(b.subjectTable(s)))
 	}

@@ -26,7 +26,7 @@ func (b *binder) createTable(s *syntax.CreateTable) *plan.Define {
 	switch {
 	case s.Like != nil:
 		table = b.table(*s.Like).Clone()
-		table.FirstNumber, table.Altered = 0, 0
+		table.FirstNumber, table.Altered, table.Previous = 0, 0, 0
 	case s.As != nil:
 		query = b.query(s.As, nil)
 		table = b.newTable(s, columnsFor(s, query))

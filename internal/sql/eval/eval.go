@@ -14,7 +14,7 @@ import (
 type Program func() ([]types.Row, error)
 
 // Compile returns a plan's program; nil unless the plan only filters, projects,
-// sorts and limits rows that are in memory, with expressions that have Go forms.
+// groups, sorts and limits rows that are in memory, with expressions that have Go forms.
 func Compile(node plan.Node) Program {
 	switch n := node.(type) {
 	case *plan.Rows:
@@ -27,6 +27,8 @@ func Compile(node plan.Node) Program {
 		return then(n.Input, filter(n))
 	case *plan.Project:
 		return then(n.Input, project(n))
+	case *plan.Aggregate:
+		return then(n.Input, aggregate(n))
 	case *plan.Sort:
 		return then(n.Input, sort(n))
 	case *plan.Limit:

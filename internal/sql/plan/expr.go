@@ -123,8 +123,10 @@ type Function struct {
 
 // Names of the functions that other packages recognize in a plan.
 const (
-	And   = "and" // two or more arguments
-	Equal = "="
+	And    = "and" // two or more arguments
+	Or     = "or"
+	IsNull = "is null"
+	Equal  = "="
 	// InList has the operand first, then the values.
 	InList = "in"
 )

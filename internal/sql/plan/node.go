@@ -38,11 +38,6 @@ type Past struct {
 // Columns implements Node.
 func (n *Past) Columns() []*Column { return append([]*Column{n.Sign}, n.Scan.Output...) }
 
-// Reads reports whether a plan reads the present or the past of a table that satisfies match.
-func Reads(root Node, match func(*catalog.Table) bool) bool {
-	return Any(root, func(n *Scan) bool { return match(n.Table) }) || Any(root, func(n *Past) bool { return match(n.Scan.Table) })
-}
-
 // Files reads Parquet files. Output[i] is the files' column Names[i].
 type Files struct {
 	// Pattern is the path as typed; Paths are the local files that it matched.

@@ -3,6 +3,9 @@ package syntax
 import "slices"
 
 func (p *parser) alter() Statement {
+	if p.accept("RESOURCE", "GROUP") {
+		return p.resourceGroup("ALTER")
+	}
 	if p.accept("VIEW") {
 		return p.createView(&CreateView{Name: p.name(), OrReplace: true})
 	}

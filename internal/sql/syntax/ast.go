@@ -110,6 +110,7 @@ type Query struct {
 	Body        Body
 	OrderBy     []Order
 	Limit, Skip Expr
+	ForUpdate   bool
 	// Uncached is SQL_NO_CACHE, which dump tools send.
 	Uncached bool
 }

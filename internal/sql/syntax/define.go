@@ -15,6 +15,9 @@ func (p *parser) object(verb string) Object {
 }
 
 func (p *parser) drop(at At) Statement {
+	if p.accept("RESOURCE", "GROUP") {
+		return p.resourceGroup("DROP")
+	}
 	if p.accept("INDEX") {
 		index := DropIndex{p.name()}
 		p.expect("ON")
@@ -46,6 +49,9 @@ func (p *parser) rename(at At) Statement {
 
 func (p *parser) create() Statement {
 	orReplace := p.accept("OR", "REPLACE")
+	if p.accept("RESOURCE", "GROUP") {
+		return p.resourceGroup(map[bool]string{false: "CREATE", true: "REPLACE"}[orReplace])
+	}
 	if p.accept("ALGORITHM") {
 		p.option()
 	}

@@ -62,7 +62,11 @@ func (p *parser) with() []*Derived {
 func (p *parser) queryAfter(at At, with []*Derived) *Query {
 	query := &Query{At: at, With: with, Body: p.union(), OrderBy: p.orderBy()}
 	query.Limit, query.Skip = p.limit()
-	p.refuse("", "FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE", "INTO OUTFILE")
+	if query.ForUpdate = p.accept("FOR", "UPDATE"); query.ForUpdate {
+		p.accept("NOWAIT")
+		p.refuse("after FOR UPDATE", "SKIP LOCKED", "OF")
+	}
+	p.refuse("", "FOR SHARE", "LOCK IN SHARE MODE", "INTO OUTFILE")
 	return query
 }
 

@@ -4,7 +4,7 @@ import "strings"
 
 // synonyms maps the other spellings of what SHOW lists to the usual ones.
 var synonyms = strings.NewReplacer("SCHEMAS", "DATABASES", "SCHEMA", "DATABASE", "FIELDS", "COLUMNS", "INDEXES", "INDEX", "KEYS", "INDEX",
-	"CHARACTER SET", "CHARSET", "SESSION ", "", "STORAGE ", "", "FULL PROCESSLIST", "PROCESSLIST")
+	"CHARACTER SET", "CHARSET", "SESSION ", "", "STORAGE ", "", "FULL PROCESSLIST", "PROCESSLIST", "GROUPS ALL", "GROUPS")
 
 // maxTopicWords is as many keywords as any topic has.
 const maxTopicWords = 3
@@ -18,6 +18,10 @@ func (p *parser) show(at At) Statement {
 		}
 		p.accept("IF", "NOT", "EXISTS")
 		show.Topic, show.Subject = synonyms.Replace(words), new(p.name())
+		return show
+	}
+	if p.accept("RESOURCE", "GROUP") {
+		show.Topic, show.Subject = "RESOURCE GROUP", new(p.name())
 		return show
 	}
 	var words []string

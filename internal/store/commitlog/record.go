@@ -34,6 +34,8 @@ type Write struct {
 	Upkeep  *Upkeep
 	// Number is the highest that the table's AUTO_INCREMENT has given or been given.
 	Number int64
+	// Locked are rows that count as changed for the transactions that were open at the commit. No restart leaves one, so it is not stored.
+	Locked rowid.Set
 }
 
 // Image is one version of a row. Ids count from 1.

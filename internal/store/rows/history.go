@@ -2,10 +2,7 @@ package rows
 
 import (
 	"encoding/binary"
-	"errors"
 	"math"
-
-	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 )
@@ -27,19 +24,5 @@ func (b *Batch) Forget(table catalog.ID, after, through uint64) {
 
 // History passes a table's entries after a commit to visit, until it returns false. They come oldest first, or else newest first.
 func (v View) History(table catalog.ID, after uint64, oldestFirst bool, visit func(entry []byte) bool) error {
-	it, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: historyKey(table, after+1), UpperBound: historyKey(table, math.MaxUint64)})
-	if err != nil {
-		return err
-	}
-	start, step := it.Last, it.Prev
-	if oldestFirst {
-		start, step = it.First, it.Next
-	}
-	for more := start(); more; more = step() {
-		var entry []byte
-		if entry, err = it.ValueAndErr(); err != nil || !visit(entry) {
-			break
-		}
-	}
-	return errors.Join(err, it.Close())
+	return v.each(Span{historyKey(table, after+1), historyKey(table, math.MaxUint64)}, !oldestFirst, func(_, entry []byte) bool { return visit(entry) })
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/disk"
 	"github.com/freshetdb/freshet/internal/types"
@@ -30,8 +31,8 @@ var appliedKey = []byte("\x00applied")
 // Store is the row store. It has no log of its own: what a crash loses is
 // applied again from the commit log.
 //
-// A deleted row leaves an image with its id and no row. A transaction can thus
-// tell a key that was never there from one that came and went while it ran.
+// A deleted row leaves a mark, an image with its id and no row, until Sweep. A transaction
+// can thus tell a key that was never there from one that came and went while it ran.
 type Store struct {
 	db        *pebble.DB
 	options   *pebble.Options
@@ -47,6 +48,10 @@ func Open(fs vfs.FS, dir, stagedDir string, memoryBytes int64, logger *slog.Logg
 		FormatMajorVersion: pebble.FormatFlushableIngestExcises,
 		CacheSize:          memoryBytes,
 		MemTableSize:       uint64(min(max(memoryBytes/4, 256<<10), 16<<20)),
+		// Pebble would end the process, and with it the tables that are whole.
+		EventListener: &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
+			logger.Error("a file of the row store is damaged", "path", info.Path, "cause", info.Details)
+		}},
 		// A load adds many files at once, and must not stop the writes that follow it.
 		L0StopWritesThreshold: 100,
 	}
@@ -77,13 +82,16 @@ func (s *Store) Applied() (uint64, error) {
 func AppendKey(dst []byte, table *catalog.Table, row types.Row) []byte {
 	dst = binary.AppendUvarint(dst, uint64(table.ID))
 	for _, ordinal := range table.Key {
-		if column := &table.Columns[ordinal]; column.NotNull {
-			dst = types.AppendKey(dst, &column.Type, &row[ordinal])
-		} else {
-			dst = types.AppendNullableKey(dst, &column.Type, &row[ordinal])
-		}
+		dst = appendKeyValue(dst, &table.Columns[ordinal], &row[ordinal])
 	}
 	return dst
+}
+
+func appendKeyValue(dst []byte, column *catalog.Column, value *types.Value) []byte {
+	if column.NotNull {
+		return types.AppendKey(dst, &column.Type, value)
+	}
+	return types.AppendNullableKey(dst, &column.Type, value)
 }
 
 // Key returns the key of a table's row.
@@ -92,24 +100,29 @@ func Key(table *catalog.Table, row types.Row) string {
 	return string(AppendKey(buffer[:0], table, row))
 }
 
-func tableBounds(table catalog.ID) (first, end []byte) {
-	first, end = binary.AppendUvarint(nil, uint64(table)), binary.AppendUvarint(nil, uint64(table))
-	end[len(end)-1]++
-	return first, end
-}
-
 func get(from pebble.Reader, key []byte) (commitlog.Image, error) {
 	value, closer, err := from.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return commitlog.Image{}, nil
 	}
 	if err != nil {
-		return commitlog.Image{}, fmt.Errorf("read the row store: %w", err)
+		return commitlog.Image{}, readFailure(err)
 	}
-	id, size := binary.Uvarint(value)
 	// The copy is a statement of its own: within the return, Go would make it after the Close.
-	image := commitlog.Image{ID: int64(id), Row: types.Packed(value[size:])}
+	image := imageOf(value)
 	return image, closer.Close()
+}
+
+func imageOf(value []byte) commitlog.Image {
+	id, size := binary.Uvarint(value)
+	return commitlog.Image{ID: int64(id), Row: types.Packed(value[size:])}
+}
+
+func readFailure(err error) error {
+	if pebble.IsCorruptionError(err) {
+		return fault.New(fault.Corrupt, "a file of the row store is damaged; the server's log names it")
+	}
+	return err
 }
 
 // View is the store as it was when the view was taken.
@@ -147,8 +160,8 @@ func (b *Batch) Put(change *commitlog.Change) {
 
 // DropTable removes a table's rows and its history.
 func (b *Batch) DropTable(table catalog.ID) {
-	first, end := tableBounds(table)
-	_ = b.batch.DeleteRange(first, end, nil)
+	all := SpanOf(&catalog.Table{ID: table}, nil, nil)
+	_ = b.batch.DeleteRange(all.First, all.End, nil)
 	b.Forget(table, 0, math.MaxInt64)
 }
 

@@ -91,8 +91,8 @@ type Cursor struct {
 
 // Cursor starts a cursor over a table.
 func (v View) Cursor(table catalog.ID) (*Cursor, error) {
-	first, end := tableBounds(table)
-	iterator, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: first, UpperBound: end})
+	all := SpanOf(&catalog.Table{ID: table}, nil, nil)
+	iterator, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: all.First, UpperBound: all.End})
 	return &Cursor{iterator: iterator}, err
 }
 
@@ -104,7 +104,7 @@ func (c *Cursor) Find(key []byte) (int64, error) {
 		it.SeekGE(key)
 	}
 	if !it.Valid() || !bytes.Equal(it.Key(), key) {
-		return 0, it.Error()
+		return 0, readFailure(it.Error())
 	}
 	value, err := it.ValueAndErr()
 	if id, size := binary.Uvarint(value); size < len(value) {

@@ -32,6 +32,8 @@ type edit struct {
 // apply applies consecutive records and publishes the result. One that is
 // more than row changes comes alone. The row store has the commits up to rowsApplied.
 func (s *Store) apply(records []*commitlog.Record, rowsApplied uint64) error {
+	s.applying.Lock()
+	defer s.applying.Unlock()
 	previous := s.current.Load()
 	d := draft{store: s, next: &Snapshot{Catalog: previous.Catalog, tables: slices.Clone(previous.tables)}}
 	for _, record := range records {
@@ -81,6 +83,9 @@ func (d *draft) write(write commitlog.Write) (err error) {
 		return d.upkeep(write.Table, write.Upkeep)
 	}
 	e := d.edit(write)
+	if write.Locked.Len() > 0 || e.Table.locks != nil {
+		d.remember(e.Table, write.Locked)
+	}
 	if e.steps.begin(d.next.Moment); write.Load != nil {
 		err = d.load(e, write.Load)
 	} else {
@@ -120,6 +125,9 @@ func (d *draft) change(e *edit, changes []commitlog.Change) {
 		if change.Key != "" && d.batch != nil {
 			d.batch.Put(change)
 		}
+		if change.Key != "" && change.After.Row == "" {
+			table.Past.Deleted++
+		}
 	}
 	table.segments[0].Enqueue(d.next.Commit, changes)
 	if e.Changes == nil {
@@ -152,6 +160,9 @@ func (d *draft) load(e *edit, load *commitlog.Load) error {
 		d.store.retire(retired{commit: d.next.Commit, staged: files})
 	}
 	table.stored, table.endID, e.loaded = table.stored+load.Stored, max(table.endID, load.EndID), true
+	if len(load.Files) > 1 || load.Segment == "" {
+		table.Past.Deleted += load.Removed.Len()
+	}
 	table.Past.Dead += load.Stored - load.Added.Len()
 	// A blind load may name rows that went while it ran.
 	e.steps.noteSet(hidden, load.Removed.Intersect(e.visible.Set()))
@@ -198,7 +209,7 @@ func (d *draft) swap(table *Table, upkeep *commitlog.Upkeep) error {
 	}
 	if past := &table.Past; upkeep.Dropped > 0 {
 		table.stored, past.Dead = table.stored-upkeep.Dropped, past.Dead-upkeep.Dropped
-		if past.Reclaimed, past.Compacted = past.Horizon.Commit, d.next.Time; upkeep.Global {
+		if past.Compacted = d.next.Time; upkeep.Global {
 			past.Global++
 		} else {
 			past.Local++

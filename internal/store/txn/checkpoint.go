@@ -49,6 +49,10 @@ func (s *Store) Checkpoint() error {
 	if snapshot.Commit == s.checkpointed {
 		return nil
 	}
+	// The executor gives up on all its files if it cannot finish a checkpoint.
+	if free, reserve := s.room(); free < reserve/2 {
+		return errFull(free, reserve)
+	}
 	saved := checkpoint{Moment: snapshot.Moment, Catalog: snapshot.Catalog, Tables: map[catalog.ID]storedTable{}}
 	for _, table := range snapshot.tables {
 		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID, Number: table.number, Past: table.Past}
@@ -92,11 +96,8 @@ func (s *Store) retire(files retired) {
 func (s *Store) removeRetired() error {
 	s.checkpointing.Lock()
 	defer s.checkpointing.Unlock()
+	oldest := min(s.checkpointed, s.oldest().Commit)
 	s.mutex.Lock()
-	oldest := s.checkpointed
-	for snapshot := range s.pinned {
-		oldest = min(oldest, snapshot.Commit)
-	}
 	var due []retired
 	s.retired = slices.DeleteFunc(s.retired, func(files retired) bool {
 		if files.commit > oldest && (files.staged == nil || files.commit > s.checkpointed) {

@@ -43,9 +43,9 @@ func (s *Store) compactRegularly(ctx context.Context) {
 	defer ticker.Stop()
 	for due := false; ; {
 		for _, table := range s.current.Load().tables {
-			tasks := []func(context.Context, *Snapshot, *Table) error{s.forget, s.compact, s.merge}
+			tasks := []func(context.Context, *Snapshot, *Table) error{s.forget, s.compact, s.sweepKeys, s.merge}
 			if !due {
-				tasks = tasks[2:]
+				tasks = tasks[3:]
 			}
 			for _, task := range tasks {
 				err := s.withLatest(table, func(snapshot *Snapshot, latest *Table) error { return task(ctx, snapshot, latest) })
@@ -114,6 +114,21 @@ func (s *Store) compact(ctx context.Context, snapshot *Snapshot, table *Table) e
 	})
 }
 
+// sweepKeys removes the marks of deleted keys from the row store, once there are many that every open snapshot has seen.
+func (s *Store) sweepKeys(ctx context.Context, _ *Snapshot, latest *Table) error {
+	oldest := s.oldest()
+	if !oldest.tryRetain() {
+		return nil
+	}
+	defer oldest.Release()
+	table := oldest.Table(latest.Schema.ID)
+	if table == nil || table.Past.Deleted-table.swept < max(s.Limits.DeadRows, table.Visible.Len()/globalShare) {
+		return nil
+	}
+	table.swept = table.Past.Deleted
+	return s.rows.Sweep(ctx, oldest.rows, table.Schema.ID, &s.applying)
+}
+
 // mostlyDead returns the segments for a local compaction, and counts the dead versions in the others.
 func (s *Store) mostlyDead(ctx context.Context, table *Table, kept rowid.Set) (chosen []*columns.Segment, left int64, err error) {
 	var inputs engine.Inputs
@@ -160,19 +175,24 @@ func (s *Store) merge(ctx context.Context, _ *Snapshot, table *Table) error {
 
 // rewrite copies segments that take no more rows into one, and swaps it in. If kept is given, it copies only those versions.
 func (s *Store) rewrite(ctx context.Context, table *Table, chosen []*columns.Segment, kept *rowid.Set, global bool) error {
-	upkeep := &commitlog.Upkeep{Global: global}
+	upkeep, bytes := &commitlog.Upkeep{Global: global}, int64(0)
 	for _, segment := range chosen {
 		count, err := table.count(ctx, segment)
 		if err != nil {
 			return err
 		}
 		upkeep.Replaces, upkeep.Dropped = append(upkeep.Replaces, segment.Name()), upkeep.Dropped+count
+		bytes += segment.Bytes()
+	}
+	// A copy that cannot finish would only take the room of writes, again and again.
+	if free, reserve := s.room(); free-reserve < bytes-bytes/max(upkeep.Dropped, 1)*min(table.Past.Dead, upkeep.Dropped) {
+		return errFull(free, reserve+bytes)
 	}
 	some, copied := *table, s.newSegment(table)
 	some.segments = chosen
 	count, err := s.copyRows(ctx, &some, copied, kept, global)
 	if upkeep.Dropped -= count; err == nil && count > 0 {
-		upkeep.Segment, err = copied.Name(), copied.Checkpoint(0)
+		upkeep.Segment, err = copied.Name(), s.makeDurable(copied)
 	}
 	if err == nil {
 		err = s.submitUpkeep(table, upkeep)
@@ -195,7 +215,7 @@ func (s *Store) copyRows(ctx context.Context, from *Table, to *columns.Segment, 
 		source, err = s.Arrange(ctx, &inputs, from.Schema, source)
 	}
 	if err == nil {
-		err = to.Insert(ctx, "FROM "+source)
+		err = s.whileRoom(ctx, func(ctx context.Context) error { return to.Insert(ctx, "FROM "+source) })
 	}
 	if err != nil {
 		return 0, err

@@ -22,9 +22,10 @@ type Past struct {
 	Horizon catalog.Moment `json:"horizon,omitzero"`
 	// Dead counts the stored versions that no moment from Horizon on shows.
 	Dead int64 `json:"dead,omitempty"`
-	// Reclaimed is the commit of the Horizon, and Compacted the time, at the last compaction.
-	Reclaimed uint64 `json:"reclaimed,omitempty"`
-	Compacted int64  `json:"compacted,omitempty"`
+	// Deleted counts the keys that were ever marked as deleted in the row store, or a few more.
+	Deleted int64 `json:"deleted,omitempty"`
+	// Compacted is the time of the last compaction.
+	Compacted int64 `json:"compacted,omitempty"`
 	// Local and Global count the compactions.
 	Local  int64 `json:"local,omitempty"`
 	Global int64 `json:"global,omitempty"`
@@ -37,9 +38,6 @@ func (p Past) Oldest() catalog.Moment {
 	}
 	return p.Named
 }
-
-// HasRowsOf reports whether the rows of an earlier state of the table are still stored.
-func (t *Table) HasRowsOf(earlier *Table) bool { return earlier.Commit >= t.Past.Reclaimed }
 
 // steps is an entry of a history in the making. A step is a moment, its ranges of ids, and a zero.
 type steps []byte
@@ -98,21 +96,42 @@ func (s *Snapshot) since(ctx context.Context, table *Table, at catalog.Moment) (
 	return changed[shown].Set(), changed[hidden].Set(), errors.Join(err, ctx.Err())
 }
 
-// VisibleAt returns the ids of a table's committed rows at a moment.
-func (t *Transaction) VisibleAt(ctx context.Context, id catalog.ID, at catalog.Moment) (rowid.Set, error) {
-	table := t.snapshot.Table(id)
+// Rows is some versions of a table's rows.
+type Rows struct {
+	Table *Table
+	IDs   rowid.Set
+}
+
+// RowsAt returns a table's committed rows at a moment. They may be in a table that it has since replaced.
+func (t *Transaction) RowsAt(ctx context.Context, schema *catalog.Table, at catalog.Moment) (Rows, error) {
+	table := t.snapshot.Table(schema.ID)
+	for at.Before(table.Past.Named) {
+		previous := t.snapshot.Table(table.Schema.Previous)
+		if previous == nil || !schema.CanRead(previous.Schema) {
+			break
+		}
+		table = previous
+	}
 	switch oldest := table.Past.Oldest(); {
 	case at.Before(oldest):
-		return rowid.Set{}, fault.New(fault.Invalid, "the history of '%s' does not reach back to %v; it starts at %v, of %v",
-			table.Schema.Name, at, oldest, catalog.AtTime(time.UnixMicro(oldest.Time)))
+		return Rows{}, fault.New(fault.Invalid, "the history of '%s' does not reach back to %v; it starts at %v, of %v",
+			schema.Name, at, oldest, catalog.AtTime(time.UnixMicro(oldest.Time)))
 	case !at.Timed() && at.Commit > t.snapshot.Commit, at.Timed() && !t.Began.IsZero() && at.Time > t.Began.UnixMicro():
-		return rowid.Set{}, fault.New(fault.Invalid, "%v is later than the snapshot that this statement reads, version %d", at, t.snapshot.Commit)
+		return Rows{}, fault.New(fault.Invalid, "%v is later than the snapshot that this statement reads, version %d", at, t.snapshot.Commit)
 	}
 	added, removed, err := t.snapshot.since(ctx, table, at)
 	visible := table.Visible.Edit()
 	visible.AddSet(removed)
 	visible.RemoveSet(added)
-	return visible.Set(), err
+	return Rows{table, visible.Set()}, err
+}
+
+// Minus returns the versions that other lacks.
+func (r Rows) Minus(other Rows) Rows {
+	if other.Table != nil && other.Table.shared == r.Table.shared {
+		r.IDs = r.IDs.Minus(other.IDs)
+	}
+	return r
 }
 
 // forget moves a table's horizon past the steps that have outlived its retention.

@@ -86,13 +86,12 @@ func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 		w.stage.segment = w.store.newSegment(w.table)
 	}
 	list := strings.Join(columns.Names(w.table.Schema, nil), ", ")
-	if err := w.stage.segment.Insert(ctx, fmt.Sprintf("SELECT %s, %s FROM (%s) AS source(replaced, %[2]s)", number, list, query)); err != nil {
+	query = fmt.Sprintf("SELECT %s, %s FROM (%s) AS source(replaced, %[2]s)", number, list, query)
+	if err := w.store.whileRoom(ctx, func(ctx context.Context) error { return w.stage.segment.Insert(ctx, query) }); err != nil {
 		return 0, err
 	}
 	w.hide(replaced.Set())
-	all := w.added.Edit()
-	all.AddSet(added.Set())
-	w.added, w.settled = all.Set(), false
+	w.added, w.settled = w.added.Union(added.Set()), false
 	w.stage.stored += added.Set().Len()
 	return added.Set().Len(), nil
 }
@@ -126,9 +125,7 @@ func (w *Writer) collect(ctx context.Context, source Source) (rowid.Set, error) 
 
 // hide takes rows out of the transaction's view, be they staged or in the snapshot.
 func (w *Writer) hide(ids rowid.Set) {
-	removed := w.removed.Edit()
-	removed.AddSet(ids.Intersect(w.table.Visible))
-	w.added, w.removed, w.stage.current = w.added.Minus(ids), removed.Set(), false
+	w.added, w.removed, w.stage.current = w.added.Minus(ids), w.removed.Union(ids.Intersect(w.table.Visible)), false
 }
 
 // Spill moves the writes that are held in memory to a staged load.
@@ -180,12 +177,20 @@ func (w *Writer) seal(ctx context.Context) error {
 		err = w.writeTombstones(ctx)
 	}
 	if err == nil && w.added.Len() > 0 {
-		err = w.stage.segment.Checkpoint(0)
+		err = w.store.makeDurable(w.stage.segment)
 	}
 	if err != nil {
 		return err
 	}
 	return w.store.rows.SyncStaged()
+}
+
+// makeDurable checkpoints a new segment, which writes the rows that the executor still has in memory.
+func (s *Store) makeDurable(segment *columns.Segment) error {
+	if err := s.checkRoom(); err != nil {
+		return err
+	}
+	return segment.Checkpoint(0)
 }
 
 // reconcile returns the load as it applies to the latest snapshot. The caller has the table's turn.
@@ -203,9 +208,7 @@ func (w *Writer) reconcile(ctx context.Context, blind bool) (*commitlog.Load, er
 	if !blind && (clashing.Len() > 0 || w.removed.Minus(now.Visible).Len() > 0) {
 		return nil, conflictOn(now.Schema)
 	}
-	removed := w.removed.Edit()
-	removed.AddSet(clashing)
-	load := &commitlog.Load{Added: w.added, Removed: removed.Set(), Files: w.stage.files}
+	load := &commitlog.Load{Added: w.added, Removed: w.removed.Union(clashing), Files: w.stage.files}
 	if w.added.Len() > 0 {
 		load.Segment, load.Stored, load.EndID = w.stage.segment.Name(), w.stage.stored, now.lastID.Load()+1
 	} else {

@@ -43,6 +43,8 @@ func (s *Store) recover() error {
 	if err != nil {
 		return err
 	}
+	_, reserve := s.room()
+	s.Limits.CheckpointBytes = min(s.Limits.CheckpointBytes, reserve/logShare)
 	log, err := commitlog.Open(s.FS, s.path(logDir), s.Limits.CheckpointBytes/4)
 	if err != nil {
 		return err
@@ -188,7 +190,7 @@ func (s *Store) replay() error {
 		}
 		records := batch
 		batch, batchBytes = nil, 0
-		return errors.Join(s.apply(records, rowsApplied), s.waitForColumns())
+		return errors.Join(s.apply(records, rowsApplied), s.drainIfBehind())
 	}
 	err = s.log.Read(s.checkpointed, func(data []byte) error {
 		record, err := commitlog.Decode(data)
@@ -212,6 +214,13 @@ func (s *Store) replay() error {
 		return fault.New(fault.Corrupt, "the commit log ends at commit %d, but commit %d was acknowledged", last, rowsApplied)
 	}
 	return err
+}
+
+func (s *Store) drainIfBehind() error {
+	if s.columns.BacklogBytes() > s.Limits.BacklogBytes {
+		return s.columns.Drain()
+	}
+	return nil
 }
 
 // sweep deletes the files of loads that did not commit.

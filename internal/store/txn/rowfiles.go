@@ -84,10 +84,12 @@ func (p *keyPass) run(ctx context.Context, tiebreak string, source Source) error
 	if err != nil {
 		return err
 	}
-	if err = p.attempt(ctx, query); errors.Is(err, errUnsorted) {
+	attempt := func(ctx context.Context) error { return p.attempt(ctx, query) }
+	if err = p.writer.store.whileRoom(ctx, attempt); errors.Is(err, errUnsorted) {
 		p.sorted = true
 		schema := p.writer.table.Schema
-		err = p.attempt(ctx, query+" ORDER BY "+strings.Join(columns.Names(schema, schema.Key), " NULLS FIRST, ")+" NULLS FIRST"+tiebreak)
+		query += " ORDER BY " + strings.Join(columns.Names(schema, schema.Key), " NULLS FIRST, ") + " NULLS FIRST" + tiebreak
+		err = p.writer.store.whileRoom(ctx, attempt)
 	}
 	return err
 }

@@ -76,6 +76,8 @@ type group struct {
 	removed map[rowName]bool
 	// noted counts the requests that are in those maps. The last one of a group need not be.
 	noted int
+	// locking is set if one of them has locks, and roomy once the disk is known to have room.
+	locking, roomy bool
 	// time is that of the last record.
 	time int64
 
@@ -137,6 +139,15 @@ func (s *Store) admit(g *group, r *request) error {
 		return err
 	}
 	latest, record := s.current.Load(), &r.record
+	// What frees room must go on while there is none.
+	if len(record.Writes) > 0 && record.Writes[0].Upkeep == nil {
+		if !g.roomy {
+			if err := s.checkRoom(); err != nil {
+				return err
+			}
+		}
+		g.roomy = true
+	}
 	// Times must be in the order of commits, even if the clock is set back.
 	g.time = max(g.time, latest.Time, time.Now().UnixMicro())
 	record.Commit, record.Time = latest.Commit+uint64(len(g.records))+1, g.time
@@ -182,14 +193,18 @@ func (g *group) resolve(r *request, index int, latest *Snapshot) error {
 	if table == nil || table.Schema.Rules != r.rules[index] {
 		return catalog.ErrChanged
 	}
-	write.Number = table.lastNumber.Load()
+	if !r.blind && g.clashesWithLocks(write, table, r.snapshot) {
+		return conflictOn(table.Schema)
+	}
+	write.Number, g.locking = table.lastNumber.Load(), g.locking || write.Locked.Len() > 0
 	for i := range write.Changes {
 		change := &write.Changes[i]
 		current, err := g.current(change, table, r.snapshot, latest)
 		if err != nil {
 			return err
 		}
-		if current.ID != change.Before.ID || (current.Row == "") != (change.Before.Row == "") {
+		// The mark of a deleted key is removed only once every open snapshot has seen it.
+		if swept := current.ID == 0 && change.Before.Row == ""; !swept && (current.ID != change.Before.ID || (current.Row == "") != (change.Before.Row == "")) {
 			if !r.blind {
 				return conflictOn(table.Schema)
 			}
@@ -222,12 +237,15 @@ func (g *group) current(change *commitlog.Change, table *Table, snapshot uint64,
 
 func (s *Store) commitGroup(g *group) {
 	if len(g.records) == 0 {
+		g.roomy = false
 		return
 	}
 	err := s.log.Append(g.records[0].Commit, g.encoded)
 	if errors.Is(err, commitlog.ErrUnknown) {
 		err = s.fail(err)
-	} else if err == nil {
+	} else if err != nil {
+		err = fault.OfDisk(err)
+	} else {
 		s.loggedBytes.Add(int64(len(g.buffer)))
 		if err = s.apply(g.records, 0); err != nil {
 			err = s.fail(err)
@@ -244,6 +262,7 @@ func (g *group) reset() {
 	if cap(g.buffer) > 2*groupBytes {
 		*g = group{written: map[string]commitlog.Image{}, removed: map[rowName]bool{}}
 	}
+	g.locking, g.roomy = false, false
 	clear(g.written)
 	clear(g.removed)
 	clear(g.requests)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -45,6 +46,8 @@ type Table struct {
 	stored, endID int64
 	// number is the highest that AUTO_INCREMENT had reached at the last commit.
 	number int64
+	// locks are in the order of their commits.
+	locks []lock
 	*shared
 }
 
@@ -58,6 +61,8 @@ type shared struct {
 	turn sync.RWMutex
 	// deadAtLook is the compactor's own: how many dead versions it last chose to leave.
 	deadAtLook int64
+	// swept is its own too: Past.Deleted when it last removed the marks of deleted keys.
+	swept int64
 }
 
 // Number returns the table's next AUTO_INCREMENT number, and false if there are no more.
@@ -80,6 +85,9 @@ func (t *Table) NoteNumber(n int64) {
 // NextNumber returns what Number would give now.
 func (t *Table) NextNumber() int64 { return max(t.lastNumber.Load()+1, t.Schema.FirstNumber) }
 
+// EndID is above the id of every row that the table has had.
+func (t *Table) EndID() int64 { return t.endID }
+
 // Versions counts the stored versions of the table's rows, and the segments that hold them.
 func (t *Table) Versions() (rows int64, segments int) { return t.stored, len(t.segments) }
 
@@ -95,11 +103,33 @@ func (t *Table) Bytes() (bytes int64) {
 func (s *Store) Snapshot() *Snapshot {
 	for {
 		// The store holds a reference until it has published a newer snapshot.
-		snapshot := s.current.Load()
-		if n := snapshot.references.Load(); n > 0 && snapshot.references.CompareAndSwap(n, n+1) {
+		if snapshot := s.current.Load(); snapshot.tryRetain() {
 			return snapshot
 		}
 	}
+}
+
+func (s *Snapshot) tryRetain() bool {
+	n := s.references.Load()
+	return n > 0 && s.references.CompareAndSwap(n, n+1)
+}
+
+// Retain returns the snapshot, which the caller holds, for one more holder to release.
+func (s *Snapshot) Retain() *Snapshot {
+	s.references.Add(1)
+	return s
+}
+
+// oldest returns the oldest snapshot that is open, without holding it.
+func (s *Store) oldest() (oldest *Snapshot) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for snapshot := range s.pinned {
+		if oldest == nil || snapshot.Commit < oldest.Commit {
+			oldest = snapshot
+		}
+	}
+	return oldest
 }
 
 // publish makes a snapshot the latest. The row store must be exactly at its commit.
@@ -160,14 +190,39 @@ func selection(schema *catalog.Table, ordinals []int) string {
 func (t *Table) Scan(inputs *engine.Inputs, schema *catalog.Table, ordinals []int, ids rowid.Set) (string, error) {
 	first, end := ids.Bounds()
 	filter := fmt.Sprintf("%[1]s AND %[2]s >= %[3]d AND %[2]s < %[4]d", where(inputs, ids), columns.IDColumn, first, end)
+	if keys := keysOf(ids); keys != nil {
+		filter = fmt.Sprintf(" WHERE %s IN (%s)", columns.IDColumn, strings.Join(keys, ", "))
+	}
 	return t.scan(inputs, schema, selection(schema, ordinals), filter, nil)
+}
+
+// The executor skips the blocks of blockRows ids that have none of a list of keys. Planning a key costs as much as testing keyRows ids.
+const blockRows, keyRows = 122_880, 4096
+
+// ByKey reports whether Scan fetches versions by their ids, which costs less than testing all between the first and the last.
+func ByKey(ids rowid.Set) bool { return keysOf(ids) != nil }
+
+func keysOf(ids rowid.Set) (keys []string) {
+	first, end := ids.Bounds()
+	budget, block := max(end-first, blockRows+keyRows)-ids.Len()*keyRows, int64(-1)
+	for id, end := range ids.Ranges() {
+		for ; id < end && budget >= 0; id++ {
+			if keys = append(keys, strconv.FormatInt(id, 10)); id/blockRows != block {
+				budget, block = budget-blockRows, id/blockRows
+			}
+		}
+		if budget < 0 {
+			return nil
+		}
+	}
+	return keys
 }
 
 // visibleFilter selects the table's rows. Any
 // filter makes the planner guess that few rows pass, so it is left out where it can be.
 func (t *Table) visibleFilter(inputs *engine.Inputs) string {
 	switch {
-	case t.stored != t.Visible.Len():
+	case t.stored != t.Visible.Len() || inputs.Meter != nil:
 		return where(inputs, t.Visible)
 	case inputs.Assume(func() bool { return t.segments[0].Within(t.Commit) }):
 		return ""

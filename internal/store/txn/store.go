@@ -25,6 +25,7 @@ import (
 const (
 	upkeepInterval     = time.Second
 	checkpointInterval = 5 * time.Minute
+	memoryPause        = 10 * time.Millisecond
 	queueLength        = 1024
 )
 
@@ -98,6 +99,9 @@ type Store struct {
 	// loggedBytes counts what was logged or loaded since the last checkpoint.
 	loggedBytes atomic.Int64
 
+	// applying is held for each change to the row store.
+	applying sync.Mutex
+
 	// mutex guards the two lists that decide when a file can go.
 	mutex   sync.Mutex
 	pinned  map[*Snapshot]struct{}
@@ -124,6 +128,7 @@ func Open(options Options) (*Store, error) {
 	if err := s.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", s.Dir, err), s.release())
 	}
+	s.limitSpilling()
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.sequencing.Go(s.sequence)
@@ -156,19 +161,21 @@ func (s *Store) fail(cause error) error {
 func (s *Store) upkeep(ctx context.Context) {
 	ticker := time.NewTicker(upkeepInterval)
 	defer ticker.Stop()
-	for last := time.Now(); ; {
+	for last, failing := time.Now(), false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
+		s.limitSpilling()
 		err := s.columns.Drain()
 		if logged := s.loggedBytes.Load(); logged >= s.Limits.CheckpointBytes || logged > 0 && time.Since(last) > checkpointInterval {
 			last, err = time.Now(), s.Checkpoint()
 		}
-		if err := errors.Join(err, s.removeRetired()); err != nil {
+		if err = errors.Join(err, s.removeRetired()); err != nil && !failing {
 			s.Logger.Warn("upkeep failed and will be tried again", "cause", err)
 		}
+		failing = err != nil
 	}
 }
 
@@ -178,7 +185,11 @@ func (s *Store) Close() error {
 	s.workers.Wait()
 	close(s.requests)
 	s.sequencing.Wait()
-	return errors.Join(s.Checkpoint(), s.removeRetired(), s.release())
+	err := s.Checkpoint()
+	if fault.Is(err, fault.DiskFull) {
+		err = nil // the log has it all
+	}
+	return errors.Join(err, s.removeRetired(), s.release())
 }
 
 func (s *Store) release() error {

@@ -3,13 +3,14 @@ package txn
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/store/columns"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/rows"
@@ -23,6 +24,9 @@ type Transaction struct {
 	writers  []*Writer
 	// turn is the table whose write turn the transaction has held from its start.
 	turn *shared
+	// locked has the rows that were read FOR UPDATE.
+	locking sync.Mutex
+	locked  map[catalog.ID]*rowid.Builder
 	// Blind may be set if what the transaction writes does not depend on the rows
 	// that it overwrites. It then cannot lose a conflict.
 	Blind bool
@@ -70,13 +74,17 @@ func (t *Transaction) HasWrites() bool {
 	return slices.ContainsFunc(t.writers, func(w *Writer) bool { return !w.empty() })
 }
 
-// Write runs one statement's writes to a table. If they fail, none of them remains.
-func (t *Transaction) Write(id catalog.ID, statement func(*Writer) error) (err error) {
+func (t *Transaction) writer(id catalog.ID) *Writer {
 	at, found := slices.BinarySearchFunc(t.writers, id, func(w *Writer, id catalog.ID) int { return cmp.Compare(w.table.Schema.ID, id) })
 	if !found {
 		t.writers = slices.Insert(t.writers, at, &Writer{store: t.store, snapshot: t.snapshot, table: t.snapshot.Table(id)})
 	}
-	w := t.writers[at]
+	return t.writers[at]
+}
+
+// Write runs one statement's writes to a table. If they fail, none of them remains.
+func (t *Transaction) Write(id catalog.ID, statement func(*Writer) error) (err error) {
+	w := t.writer(id)
 	before, hadSegment := w.pending, w.stage.segment != nil
 	defer func() {
 		if err != nil {
@@ -122,6 +130,38 @@ func (t *Transaction) Get(table *catalog.Table, row types.Row) (commitlog.Image,
 		return w.get(rows.Key(table, row))
 	}
 	return t.snapshot.rows.Get(rows.Key(table, row))
+}
+
+// Range passes visit the rows whose keys are in a span, in the order of the keys or its reverse, until it returns false.
+// It reports false if it gave up, having met more than limit keys. CanGet must hold.
+func (t *Transaction) Range(table *catalog.Table, span rows.Span, reverse bool, limit int, visit func(commitlog.Image) bool) (bool, error) {
+	var own []string
+	w, stopped := t.written(table.ID), false
+	if w != nil {
+		own = w.keysIn(span)
+	}
+	if reverse {
+		slices.Reverse(own)
+	}
+	pass := func(image commitlog.Image) bool {
+		limit--
+		stopped = stopped || limit < 0 || image.Row != "" && !visit(image)
+		return !stopped
+	}
+	err := t.snapshot.rows.Range(span, reverse, func(key []byte, image commitlog.Image) bool {
+		for len(own) > 0 && (own[0] == string(key) || own[0] < string(key) != reverse) {
+			replaces := own[0] == string(key)
+			pass(w.private(own[0]))
+			if own = own[1:]; replaces {
+				return !stopped
+			}
+		}
+		return pass(image)
+	})
+	for _, key := range own {
+		pass(w.private(key))
+	}
+	return limit >= 0, err
 }
 
 // Scan returns a table expression of some columns of a table as the transaction
@@ -171,6 +211,7 @@ func (t *Transaction) end(keepFiles bool) {
 func (t *Transaction) Commit(ctx context.Context) (err error) {
 	// Files that an unknown outcome leaves behind are for recovery to keep or sweep.
 	defer func() { t.end(err == nil || fault.Is(err, fault.Unavailable)) }()
+	t.handOverLocks()
 	var writers []*Writer
 	for _, w := range t.writers {
 		if w.Staged() {
@@ -178,14 +219,14 @@ func (t *Transaction) Commit(ctx context.Context) (err error) {
 				return err
 			}
 		}
-		if !w.empty() {
+		if !w.empty() || w.locked.Len() > 0 {
 			writers = append(writers, w)
 		}
 	}
 	if len(writers) == 0 && t.Definition == nil {
 		return nil
 	}
-	if err := errors.Join(ctx.Err(), t.store.waitForColumns()); err != nil {
+	if err := t.store.waitForColumns(ctx); err != nil {
 		return err
 	}
 	if t.Definition != nil {
@@ -199,7 +240,7 @@ func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
 	r := &request{snapshot: t.snapshot.Commit, blind: t.Blind, record: commitlog.Record{Definition: t.Definition}}
 	for _, w := range writers {
 		switch turn := &w.table.turn; {
-		case w.table.shared == t.turn:
+		case w.table.shared == t.turn, t.turn != nil && w.empty():
 		case w.Staged():
 			turn.Lock()
 			defer turn.Unlock()
@@ -207,7 +248,7 @@ func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
 			turn.RLock()
 			defer turn.RUnlock()
 		}
-		write := commitlog.Write{Table: w.table.Schema.ID, Changes: w.changes()}
+		write := commitlog.Write{Table: w.table.Schema.ID, Changes: w.changes(), Locked: w.locked}
 		if w.Staged() {
 			var err error
 			if write.Load, err = w.reconcile(ctx, t.Blind); err != nil {
@@ -224,10 +265,13 @@ func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
 	return err
 }
 
-// waitForColumns slows a writer down while the column store is far behind.
-func (s *Store) waitForColumns() error {
-	if s.columns.BacklogBytes() > s.Limits.BacklogBytes {
-		return s.columns.Drain()
+// waitForColumns slows a writer down while the column store is far behind. A query may have all the executor's memory for a while.
+func (s *Store) waitForColumns(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if err := s.drainIfBehind(); !fault.Is(err, fault.OutOfMemory) {
+			return err
+		}
+		time.Sleep(memoryPause)
 	}
-	return nil
+	return ctx.Err()
 }

@@ -1,6 +1,8 @@
 package txn
 
 import (
+	"slices"
+
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/rows"
@@ -31,6 +33,8 @@ type Writer struct {
 	latest  map[string]int
 	indexed int
 	stage   stage
+	// locked is set at the commit.
+	locked rowid.Set
 }
 
 // pending is the part of a Writer that a failed statement restores.
@@ -66,20 +70,35 @@ func (w *Writer) operation(id int64) *operation { return &w.operations[-id-1] }
 
 // get returns the image under a key, with a private id if the transaction wrote it.
 func (w *Writer) get(key string) (commitlog.Image, error) {
-	if id := w.privateID(key); id != 0 {
-		return commitlog.Image{ID: id, Row: w.operation(id).After.Row}, nil
+	if image := w.private(key); image.ID != 0 {
+		return image, nil
 	}
 	return w.snapshot.rows.Get(key)
 }
 
-func (w *Writer) privateID(key string) int64 {
+// keysIn lists, in order, the keys of a span that the transaction has written.
+func (w *Writer) keysIn(span rows.Span) (keys []string) {
+	for i := range w.operations {
+		if op := &w.operations[i]; span.Contains(op.Key) {
+			keys = append(keys, op.Key)
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// private returns the image that the transaction wrote under a key; the zero one if it wrote none.
+func (w *Writer) private(key string) commitlog.Image {
 	for ; w.indexed < len(w.operations); w.indexed++ {
 		if w.latest == nil {
 			w.latest = map[string]int{}
 		}
 		w.latest[w.operations[w.indexed].Key] = w.indexed + 1
 	}
-	return -int64(w.latest[key])
+	if id := -int64(w.latest[key]); id != 0 {
+		return commitlog.Image{ID: id, Row: w.operation(id).After.Row}
+	}
+	return commitlog.Image{}
 }
 
 // Full reports whether the operations have outgrown memory. The statement

@@ -1,0 +1,134 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/query"
+	"github.com/freshetdb/freshet/internal/sql/bind"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/types"
+	"github.com/freshetdb/freshet/internal/workload"
+)
+
+const (
+	queryLogName = "QUERIES"
+	// A statement is quick if it succeeds within quickTime, and without the executor.
+	quickTime = 10 * time.Millisecond
+	// The conditions of a longer statement are not kept, since they hold on to its text.
+	maxConditionedBytes = 16 << 10
+	maxNamedPartitions  = 100
+)
+
+// noteTable adds a table to those of the statement.
+func (r *run) noteTable(table *catalog.Table) {
+	if r.partitioned = r.partitioned || table.Partitioning != nil; !slices.Contains(r.entry.Tables, table.FullName()) {
+		r.entry.Tables = append(r.entry.Tables, table.FullName())
+	}
+}
+
+func (r *run) noteTables(root plan.Node) {
+	plan.EachScan(root, func(scan *plan.Scan) { r.noteTable(scan.Table) })
+}
+
+// noteReads keeps what tells the partitions that a plan reads, once cubes have taken their part of it.
+func (r *run) noteReads(root plan.Node) {
+	if r.entry.Reads = nil; !r.partitioned {
+		return
+	}
+	for _, read := range plan.ReadsOf(root) {
+		if len(r.statement.text) > maxConditionedBytes {
+			read.Conditions = nil
+		}
+		if table := read.Scan.Table; table.Partitioning != nil {
+			r.entry.Reads = append(r.entry.Reads, workload.Read{Read: read, EndID: r.transaction.Snapshot().Table(table.ID).EndID()})
+		}
+	}
+}
+
+// log adds the statement to the query log, if it has a group or has failed.
+func (r *run) log() {
+	e := &r.entry
+	if r.activity.Host == "" || r.group == nil && r.failure == nil {
+		return
+	}
+	e.Took, e.User, e.Host, e.Database, e.Statement = time.Since(e.Started), r.activity.User, r.activity.Host, r.database, shown(r.statement.text)
+	if r.group != nil {
+		e.Group = r.group.Name
+	}
+	if r.failure != nil {
+		e.Code, e.Error = fault.From(r.failure).Class.Code(), shown(r.failure.Error())
+	}
+	r.service.Log.Add(e, !r.entered && r.failure == nil && e.Took < quickTime)
+}
+
+// RestoreLog reads the query log of earlier runs. A damaged one is set aside.
+func (s *Service) RestoreLog() error {
+	err := s.Log.Restore(s.Store.FS, filepath.Join(s.Store.Dir, queryLogName))
+	if fault.Is(err, fault.Corrupt) {
+		s.Store.Logger.Warn("the query log starts afresh", "cause", err)
+		return nil
+	}
+	return err
+}
+
+// SaveLog writes the query log to the data directory.
+func (s *Service) SaveLog() {
+	if err := s.Log.Save(s.Store.FS, filepath.Join(s.Store.Dir, queryLogName), s.namer(context.Background())); err != nil {
+		s.Store.Logger.Warn("the query log was not saved", "cause", err)
+	}
+}
+
+// namer returns a way to name partitions for the query log. It scans a table at most once for its automatic ones.
+func (s *Service) namer(ctx context.Context) workload.Namer {
+	found := map[catalog.ID][]types.Row{}
+	return func(reads []workload.Read) (_ string, err error) {
+		var all []string
+		for _, read := range reads {
+			table := read.Scan.Table
+			if _, known := found[table.ID]; !known && table.Partitioning.Kind == "" {
+				if found[table.ID], err = s.automaticPartitions(ctx, table); err != nil {
+					return "", err
+				}
+			}
+			var keys []types.Row
+			for _, row := range found[table.ID] {
+				if last := len(row) - 1; row[last].Int() < read.EndID {
+					keys = append(keys, row[:last])
+				}
+			}
+			names, err := bind.PartitionsOf(read.Read, keys)
+			if err != nil {
+				return "", err
+			}
+			for _, name := range names {
+				all = append(all, table.Database+"."+table.Name+"."+name)
+			}
+		}
+		slices.Sort(all)
+		if all = slices.Compact(all); len(all) > maxNamedPartitions {
+			all = append(all[:maxNamedPartitions], fmt.Sprintf("and %d more", len(all)-maxNamedPartitions))
+		}
+		return strings.Join(all, ","), nil
+	}
+}
+
+func (s *Service) automaticPartitions(ctx context.Context, table *catalog.Table) (keys []types.Row, err error) {
+	transaction := s.Store.Begin()
+	defer transaction.Rollback()
+	root, err := bind.AutomaticPartitions(table)
+	if err != nil || transaction.Snapshot().Table(table.ID) == nil {
+		return nil, err
+	}
+	err = query.Runner{Engine: s.Store.Engine, Transaction: transaction}.Each(ctx, root, func(row types.Row) error {
+		keys = append(keys, types.CloneRow(row))
+		return nil
+	})
+	return keys, err
+}

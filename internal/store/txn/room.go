@@ -1,0 +1,74 @@
+package txn
+
+import (
+	"context"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/freshetdb/freshet/internal/fault"
+)
+
+const (
+	// One part in reserveShare of the disk, up to maxReserveBytes, is kept for checkpoints and the row store's upkeep.
+	reserveShare    = 5
+	maxReserveBytes = 1 << 30
+	// logShare is how many times the log between two checkpoints fits in the reserve.
+	logShare     = 8
+	roomInterval = 10 * time.Millisecond
+)
+
+// room returns the disk's free space and how much of that writes may not take. A disk that cannot tell has room.
+func (s *Store) room() (free, reserve int64) {
+	usage, err := s.FS.GetDiskUsage(s.Dir)
+	if err != nil {
+		return 1 << 62, maxReserveBytes
+	}
+	return int64(usage.AvailBytes), min(int64(usage.TotalBytes/reserveShare), maxReserveBytes)
+}
+
+func errFull(free, reserve int64) error {
+	return fault.New(fault.DiskFull, "the disk is nearly full: it has %s free, and writes need %s; make room, or DROP a table with FORCE",
+		humanize.IBytes(uint64(free)), humanize.IBytes(uint64(reserve)))
+}
+
+func (s *Store) checkRoom() error {
+	if free, reserve := s.room(); free < reserve {
+		return errFull(free, reserve)
+	}
+	return nil
+}
+
+// whileRoom runs work that writes files of any size, and cancels it when it reaches the reserve.
+func (s *Store) whileRoom(ctx context.Context, work func(context.Context) error) error {
+	if err := s.checkRoom(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		ticker := time.NewTicker(roomInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				if err := s.checkRoom(); err != nil {
+					cancel(err)
+				}
+			}
+		}
+	}()
+	err := work(ctx)
+	if cause := context.Cause(ctx); err != nil && fault.Is(cause, fault.DiskFull) {
+		return cause
+	}
+	return fault.OfDisk(err)
+}
+
+// limitSpilling keeps queries from taking the room that writes need. What they have spilled already is not free, so they get about half.
+func (s *Store) limitSpilling() {
+	free, reserve := s.room()
+	s.Engine.LimitSpilling(max(free-reserve, 0) / 4 * 3)
+}

@@ -1,0 +1,195 @@
+package test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/freshetdb/freshet/internal/node"
+	"github.com/freshetdb/freshet/test/rig"
+)
+
+// faultyDisk is the real disk, with as much free space as a test says, and a log whose syncs may fail.
+type faultyDisk struct {
+	vfs.FS
+	free      atomic.Int64
+	syncFails atomic.Bool
+}
+
+func (d *faultyDisk) configure(config *node.Config) {
+	d.free.Store(1 << 40)
+	d.FS, config.FS = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		switch {
+		case !strings.HasSuffix(op.Path, ".log"):
+		case d.free.Load() == 0 && op.Kind == errorfs.OpFileWriteAt:
+			return syscall.ENOSPC
+		case d.syncFails.Load() && op.Kind == errorfs.OpFileSyncData:
+			return syscall.EIO
+		}
+		return nil
+	})), d
+}
+
+func (d *faultyDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: uint64(d.free.Load()), TotalBytes: 1 << 40}, nil
+}
+
+func TestANearlyFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
+	t.Parallel()
+	disk := &faultyDisk{}
+	s := start(t, small, disk.configure)
+	db := connect(t, s.Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (k BIGINT) PRIMARY KEY (k)", "CREATE TABLE spare (k INT)", "INSERT INTO t VALUES (-1)"))
+	open := session(t, db, "BEGIN", "INSERT INTO t VALUES (-2)")
+	load := launch(t, db, db, "INSERT INTO t SELECT n FROM generate_series(1, 1000000000000) s (n) WHERE n < 100000 OR n % 1000 = 0", "running")
+	disk.free.Store(900 << 20)
+	for _, err := range []error{<-load, rig.Exec(open, "COMMIT"), rig.Exec(db, "INSERT INTO t VALUES (1)"), rig.Exec(db, "INSERT INTO t SELECT n FROM "+numbers(1000))} {
+		equal(t, code(err), 1021)
+		contains(t, err.Error(), "the disk is nearly full: it has 900 MiB free")
+	}
+	check(t, rig.Exec(db, "DROP TABLE spare FORCE"))
+	equal(t, ask(t, db, "SELECT sum(k) FROM t"), "-1")
+	disk.free.Store(1 << 20)
+	s.Restart()
+	db = connect(t, s.Address())
+	disk.free.Store(2 << 30)
+	check(t, rig.Exec(db, "INSERT INTO t SELECT n FROM "+numbers(1000)))
+	equal(t, ask(t, db, "SELECT count(k) FROM t"), "1001")
+}
+
+func TestAFailedSyncLosesNothingAcknowledged(t *testing.T) {
+	t.Parallel()
+	disk := &faultyDisk{}
+	s := start(t, small, disk.configure)
+	db := connect(t, s.Address())
+	check(t, rig.Exec(db, ledgerTables...))
+	ledgers := newLedgers(3, 100, 1)
+	for range 3 {
+		var writers errgroup.Group
+		var asked atomic.Int64
+		for _, l := range ledgers {
+			connection := session(t, db)
+			writers.Go(func() error {
+				_, err := l.write(connection, func() bool { disk.syncFails.Store(asked.Add(1) > 100); return false })
+				if !strings.Contains(fmt.Sprint(err), "restart the server") {
+					return fmt.Errorf("the failure was %w", err)
+				}
+				return nil
+			})
+		}
+		check(t, writers.Wait())
+		disk.syncFails.Store(false)
+		s.Restart()
+		db = connect(t, s.Address())
+		for _, l := range ledgers {
+			l.audit(t, db)
+		}
+	}
+}
+
+// Each trial flips one bit of a killed server's files. The server then refuses to start, or gives each answer rightly or not at all.
+func TestDamagedFilesAreNeverServed(t *testing.T) {
+	original, random := t.TempDir(), rand.New(rand.NewPCG(1, 1))
+	process := serve(t, original, "--memory-limit=256MiB")
+	db := connect(t, process.SQLAddress)
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT, v STRING) PRIMARY KEY (k)", "INSERT INTO t SELECT n, md5(n) FROM "+numbers(30_000)))
+	check(t, process.Stop())
+	process = serve(t, original)
+	db = connect(t, process.SQLAddress)
+	for n := range 50 {
+		check(t, rig.Exec(db, fmt.Sprintf("UPDATE t SET v = 'new' WHERE k = %d", 500*n)))
+	}
+	// Damage to the very last record cannot be told from a write that a crash tore.
+	check(t, rig.Exec(db, "CREATE DATABASE last"))
+	queries := []string{"SELECT sum(k), sum(murmur_hash3_32(v)) FROM t"}
+	for first := 0; first < 30_000; first += 1000 {
+		queries = append(queries, fmt.Sprintf("%s WHERE k >= %d AND k < %d", queries[0], first, first+1000))
+	}
+	var answers []string
+	for _, query := range queries {
+		answers = append(answers, ask(t, db, query))
+	}
+	process.Kill()
+	for _, pattern := range []string{"columns/L*", "rows/*.sst", "rows/MANIFEST-*", "log/*", "CHECKPOINT", "FORMAT"} {
+		detected := 0
+		for trial := 0; trial < 40 && (detected == 0 || trial < 6 && !testing.Short()); trial++ {
+			dir := filepath.Join(t.TempDir(), "data")
+			check(t, os.CopyFS(dir, os.DirFS(original)))
+			paths, _ := filepath.Glob(filepath.Join(dir, pattern))
+			flipBit(t, paths[len(paths)-1], random)
+			if refusesOrAnswers(t, dir, queries, answers) {
+				detected++
+			}
+		}
+		if detected == 0 {
+			t.Errorf("no damage to %s was noticed", pattern)
+		}
+	}
+}
+
+func flipBit(t *testing.T, path string, random *rand.Rand) {
+	content, err := os.ReadFile(path)
+	check(t, err)
+	content[random.IntN(len(bytes.TrimRight(content, "\x00")))] ^= 1 << random.IntN(8)
+	check(t, os.WriteFile(path, content, 0o600))
+}
+
+func refusesOrAnswers(t *testing.T, dir string, queries, answers []string) (refused bool) {
+	var complaint bytes.Buffer
+	command := exec.Command(binary(t), "serve", "--data", dir, "--sql-port=0", "--http-port=0")
+	command.Stderr = &complaint
+	process, err := rig.Start(command)
+	if err != nil {
+		if contains(t, complaint.String(), "open "+dir); strings.Contains(complaint.String(), "goroutine") {
+			t.Fatal(complaint.String())
+		}
+		return true
+	}
+	defer process.Kill()
+	db := connect(t, process.SQLAddress)
+	for i, query := range queries {
+		if err := expect(db, query, answers[i]); err != nil {
+			refused = true
+			if code(err) != 1034 {
+				t.Fatal(err)
+			}
+		}
+	}
+	return refused
+}
+
+func TestAQueryThatExhaustsMemoryFailsAlone(t *testing.T) {
+	const limit = 384 << 20
+	process := serve(t, t.TempDir(), fmt.Sprint("--memory-limit=", limit))
+	db := connect(t, process.SQLAddress)
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT, v STRING) PRIMARY KEY (k)"))
+	const rows = " FROM generate_series(1, 2000000000) s (n)"
+	written := 0
+	for _, query := range []string{"SELECT array_length(array_agg(n))" + rows, "SELECT length(group_concat(n))" + rows, "SELECT percentile_cont(n, 0.5)" + rows} {
+		repeat(t, 1, func() error {
+			written++
+			return rig.Exec(db, fmt.Sprintf("INSERT INTO t VALUES (%d, repeat('x', 20000))", written))
+		}, func(int) error {
+			if err := rig.Exec(db, query); code(err) != 1041 {
+				return fmt.Errorf("%s: %w", query, err)
+			}
+			return nil
+		})
+	}
+	equal(t, ask(t, db, "SELECT sum(length(v)) FROM t"), fmt.Sprint(20_000*written))
+	if peak, err := process.PeakBytes(); err != nil || peak > limit {
+		t.Fatal(peak, err)
+	}
+	check(t, process.Stop())
+}
