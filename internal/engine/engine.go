@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
@@ -33,9 +34,11 @@ type Options struct {
 // Engine is one DuckDB instance. Its default database is scratch space in
 // memory; files are attached to it.
 type Engine struct {
-	database duckdb.Database
-	idle     chan pooled
-	threads  int
+	database   duckdb.Database
+	idle       chan pooled
+	threads    int
+	background background
+	yieldUntil atomic.Int64
 
 	callersMutex sync.Mutex
 	callers      map[string]string
@@ -60,9 +63,10 @@ func Open(options Options) (*Engine, error) {
 			return nil, fmt.Errorf("configure the executor: %s cannot be %q", name, value)
 		}
 	}
-	e := &Engine{idle: make(chan pooled, maxIdleConnections), threads: options.Threads, callers: map[string]string{}}
+	e := &Engine{idle: make(chan pooled, maxIdleConnections), threads: options.Threads, background: make(background), callers: map[string]string{}}
 	var message string
-	if duckdb.OpenExt(":memory:", &e.database, config, &message) == duckdb.StateError {
+	var state duckdb.State
+	if e.background.run(func() { state = duckdb.OpenExt(":memory:", &e.database, config, &message) }); state == duckdb.StateError {
 		return nil, fmt.Errorf("start the executor: %s", message)
 	}
 	if err := e.prepare(options); err != nil {
@@ -123,7 +127,8 @@ func (e *Engine) Exec(ctx context.Context, sql string) error {
 		return err
 	}
 	defer c.release()
-	return c.exec(sql)
+	e.work(func() { err = c.exec(sql) })
+	return err
 }
 
 // Quote spells text without NUL bytes as a string literal.

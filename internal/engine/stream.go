@@ -44,7 +44,7 @@ func (e *Engine) Start(ctx context.Context, query Query) (*Stream, error) {
 		return nil, err
 	}
 	s := &Stream{connection: c, statement: new(duckdb.PreparedStatement), result: new(duckdb.Result), schema: query.Schema}
-	if err := s.start(query); err != nil {
+	if e.work(func() { err = s.start(query) }); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -87,8 +87,8 @@ func (s *Stream) Next() (*Chunk, error) {
 	if s.finished {
 		return nil, nil
 	}
-	raw := duckdb.FetchChunk(*s.result)
-	if raw.Ptr != nil {
+	var raw duckdb.DataChunk
+	if s.connection.engine.work(func() { raw = duckdb.FetchChunk(*s.result) }); raw.Ptr != nil {
 		return &Chunk{raw: raw, rows: int(duckdb.DataChunkGetSize(raw)), vectors: openVectors(raw, 0, s.schema)}, nil
 	}
 	if message := duckdb.ResultError(s.result); message != "" {

@@ -251,6 +251,9 @@ func (s *Store) commitGroup(g *group) {
 			err = s.fail(err)
 		}
 	}
+	if !g.records[0].Alone() {
+		s.Engine.Yield(time.UnixMicro(g.time))
+	}
 	g.crowd = len(g.requests) + len(s.requests)
 	for _, r := range g.requests {
 		r.done <- err

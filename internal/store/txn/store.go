@@ -87,6 +87,7 @@ type Store struct {
 	log     Log
 	rows    *rows.Store
 	columns *columns.Store
+	recent  recentRows
 
 	current    atomic.Pointer[Snapshot]
 	subscriber atomic.Pointer[Subscriber]
@@ -123,7 +124,7 @@ type Store struct {
 func Open(options Options) (*Store, error) {
 	s := &Store{
 		Options: options, requests: make(chan *request, queueLength), gathered: make(chan struct{}, 1),
-		pinned: map[*Snapshot]struct{}{}, loaded: make(chan struct{}, 1),
+		pinned: map[*Snapshot]struct{}{}, loaded: make(chan struct{}, 1), recent: newRecentRows(options.Limits.CacheBytes),
 	}
 	if err := s.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", s.Dir, err), s.release())

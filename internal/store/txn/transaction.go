@@ -129,7 +129,7 @@ func (t *Transaction) Get(table *catalog.Table, row types.Row) (commitlog.Image,
 	if w := t.written(table.ID); w != nil {
 		return w.get(rows.Key(table, row))
 	}
-	return t.snapshot.rows.Get(rows.Key(table, row))
+	return t.snapshot.get(table.ID, rows.Key(table, row))
 }
 
 // Range passes visit the rows whose keys are in a span, in the order of the keys or its reverse, until it returns false.
