@@ -98,6 +98,26 @@ func TestAFailedSyncLosesNothingAcknowledged(t *testing.T) {
 	}
 }
 
+// The executor gives up on a file whose checkpoint fails, as it may while a query has all the memory.
+func TestAFailedCheckpointLosesNoRows(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	db, store := connect(t, s.Address()), s.Service.Store
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT, v INT) PRIMARY KEY (k)", "CREATE TABLE other (k INT, v INT)"))
+	for round := range 4 {
+		check(t, rig.Exec(db, fmt.Sprintf("INSERT INTO t VALUES (0, %d), (%[1]d + 1, 1)", round), "INSERT INTO other VALUES (9, 9)"))
+		check(t, store.Engine.Exec(t.Context(), "SET GLOBAL debug_checkpoint_abort = 'before_header'"))
+		contains(t, fmt.Sprint(store.Checkpoint()), "checkpoint")
+		check(t, store.Engine.Exec(t.Context(), "SET GLOBAL debug_checkpoint_abort = 'none'"))
+		equal(t, ask(t, db, "SELECT count(k), sum(v) FROM t"), fmt.Sprint(round+2, 2*round+1))
+		if round == 1 {
+			check(t, store.Checkpoint())
+		}
+	}
+	s.Restart()
+	equal(t, ask(t, connect(t, s.Address()), "SELECT count(k), sum(v) FROM t"), "5 7")
+}
+
 // Each trial flips one bit of a killed server's files. The server then refuses to start, or gives each answer rightly or not at all.
 func TestDamagedFilesAreNeverServed(t *testing.T) {
 	original, random := t.TempDir(), rand.New(rand.NewPCG(1, 1))
@@ -176,7 +196,10 @@ func TestAQueryThatExhaustsMemoryFailsAlone(t *testing.T) {
 	check(t, rig.Exec(db, "CREATE TABLE t (k INT, v STRING) PRIMARY KEY (k)"))
 	const rows = " FROM generate_series(1, 2000000000) s (n)"
 	written := 0
-	for _, query := range []string{"SELECT array_length(array_agg(n))" + rows, "SELECT length(group_concat(n))" + rows, "SELECT percentile_cont(n, 0.5)" + rows} {
+	for _, query := range []string{
+		"SELECT array_length(array_agg(n))" + rows, "SELECT length(group_concat(n))" + rows, "SELECT percentile_cont(n, 0.5)" + rows,
+		"SELECT length(max(repeat(n + 10000, 100000)))" + rows, "SELECT sum(length(hex(repeat(md5(n), 30000))))" + rows,
+	} {
 		repeat(t, 1, func() error {
 			written++
 			return rig.Exec(db, fmt.Sprintf("INSERT INTO t VALUES (%d, repeat('x', 20000))", written))

@@ -48,7 +48,7 @@ func (f *nodeFlags) run(work func(context.Context, *node.Server) error) error {
 		}
 		limit = int64(given)
 	}
-	f.Budget, f.Logger = node.NewBudget(limit), slog.New(slog.NewTextHandler(os.Stderr, nil))
+	f.ProcessBytes, f.Budget, f.Logger = limit, node.NewBudget(limit), slog.New(slog.NewTextHandler(os.Stderr, nil))
 	// An empty value is more likely a missing secret than a wish for no password.
 	if password := os.Getenv("FRESHET_ROOT_PASSWORD"); password != "" {
 		f.RootPassword = &password

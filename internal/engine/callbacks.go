@@ -142,16 +142,19 @@ func freshetScanRelation(raw, output unsafe.Pointer) {
 	source := cgo.Handle(*(*int64)(duckdb.FunctionGetBindData(info))).Value().(*relation)
 	next := (*int64)(duckdb.FunctionGetInitData(info))
 	count := min(vectorRows, source.rows-int(*next))
-	vectors := openVectors(chunk, 0, source.schema)
-	row := make(types.Row, len(vectors))
-	for i := range count {
-		source.read(int(*next)+i, row)
-		for column := range vectors {
-			vectors[column].write(i, &row[column])
+	guarded(func(message string) { duckdb.FunctionSetError(info, message) }, func() error {
+		vectors := openVectors(chunk, 0, source.schema)
+		row := make(types.Row, len(vectors))
+		for i := range count {
+			source.read(int(*next)+i, row)
+			for column := range vectors {
+				vectors[column].write(i, &row[column])
+			}
 		}
-	}
-	*next += int64(count)
-	duckdb.DataChunkSetSize(chunk, duckdb.IdxT(count))
+		*next += int64(count)
+		duckdb.DataChunkSetSize(chunk, duckdb.IdxT(count))
+		return nil
+	})
 }
 
 // lent returns the value behind a scalar function's first argument and the number of rows, if there are any.
@@ -194,25 +197,25 @@ func freshetNumber(_, input, output unsafe.Pointer) {
 func freshetCall(info, input, output unsafe.Pointer) {
 	chunk := duckdb.DataChunk{Ptr: input}
 	if function, rows := lent[*Call](chunk); rows > 0 {
-		if err := function.apply(chunk, rows, duckdb.Vector{Ptr: output}); err != nil {
-			failure := fault.From(err)
-			duckdb.ScalarFunctionSetError(duckdb.FunctionInfo{Ptr: info}, fault.Tag(failure.Class)+failure.Message)
-		}
+		guarded(func(message string) { duckdb.ScalarFunctionSetError(duckdb.FunctionInfo{Ptr: info}, message) }, func() error {
+			return function.apply(chunk, rows, duckdb.Vector{Ptr: output})
+		})
 	}
 }
 
-func (c *Call) apply(chunk duckdb.DataChunk, rows int, output duckdb.Vector) (err error) {
-	// A panic cannot unwind through DuckDB's frames.
-	defer fault.Recover(&err)
+func (c *Call) apply(chunk duckdb.DataChunk, rows int, output duckdb.Vector) error {
 	args, result := openVectors(chunk, 1, c.Parameters), openVector(output, c.Result)
 	for i, t := range c.Parameters {
 		if !matches(duckdb.VectorGetColumnType(args[i].raw), t) {
 			return fault.New(fault.Internal, "argument %d of a function is not the %s that was planned", i+1, t)
 		}
 	}
-	i := 0
+	i, room := 0, c.maxBytes
 	return (&Chunk{rows: rows, vectors: args}).Each(func(row types.Row) error {
 		value, err := c.Compute(row)
+		if room -= int64(len(value.Str)); room < 0 {
+			return errOutOfMemory
+		}
 		if err == nil {
 			result.write(i, &value)
 			i++

@@ -34,11 +34,12 @@ type Options struct {
 // Engine is one DuckDB instance. Its default database is scratch space in
 // memory; files are attached to it.
 type Engine struct {
-	database   duckdb.Database
-	idle       chan pooled
-	threads    int
-	background background
-	yieldUntil atomic.Int64
+	database    duckdb.Database
+	idle        chan pooled
+	threads     int
+	background  background
+	memoryBytes int64
+	yieldUntil  atomic.Int64
 
 	callersMutex sync.Mutex
 	callers      map[string]string
@@ -63,7 +64,7 @@ func Open(options Options) (*Engine, error) {
 			return nil, fmt.Errorf("configure the executor: %s cannot be %q", name, value)
 		}
 	}
-	e := &Engine{idle: make(chan pooled, maxIdleConnections), threads: options.Threads, background: make(background), callers: map[string]string{}}
+	e := &Engine{idle: make(chan pooled, maxIdleConnections), threads: options.Threads, memoryBytes: options.MemoryBytes, background: make(background), callers: map[string]string{}}
 	var message string
 	var state duckdb.State
 	if e.background.run(func() { state = duckdb.OpenExt(":memory:", &e.database, config, &message) }); state == duckdb.StateError {

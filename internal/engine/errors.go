@@ -10,6 +10,8 @@ import (
 // generatedNames matches the parts of a message that quote generated SQL.
 var generatedNames = regexp.MustCompile(`(?s)\n.*| when casting from source column \w+`)
 
+var errOutOfMemory = fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows")
+
 // translate restates an executor message in the user's terms.
 func translate(message string) error {
 	if tagged, ok := fault.Untag(message); ok {
@@ -23,8 +25,8 @@ func translate(message string) error {
 		return fault.ErrDiskFull
 	case kind == "Out of Memory" && strings.Contains(detail, "failed to offload"):
 		return fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows, and the disk has no room to spill it")
-	case kind == "Out of Memory":
-		return fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows")
+	case kind == "Out of Memory", strings.Contains(detail, "failed to allocate"), strings.Contains(detail, "failed to pin"), strings.Contains(detail, "failed to offload"):
+		return errOutOfMemory
 	case strings.HasPrefix(detail, "More than one row returned by a subquery"):
 		return fault.New(fault.SubqueryRows, "Subquery returns more than 1 row")
 	case kind == "Not implemented":

@@ -96,10 +96,13 @@ type Call struct {
 	Result     types.Type
 	// Volatile is set if it may give another value each time.
 	Volatile bool
+	// maxBytes bounds one vector of results, which the executor does not always count.
+	maxBytes int64
 }
 
 // Call returns an expression that calls Go.
 func (e *Engine) Call(in *Inputs, call Call, args []string) (string, error) {
+	call.maxBytes = e.memoryBytes / int64(2*e.threads)
 	name, err := e.caller(call.Result, call.Volatile)
 	return fmt.Sprintf("%s(%s)", name, strings.Join(append([]string{fmt.Sprint(in.lend(&call))}, args...), ", ")), err
 }

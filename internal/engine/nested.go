@@ -78,7 +78,7 @@ func (v *vector) writeNested(i int, value *types.Value) {
 	if end > v.reserved {
 		// Growing moves the child's memory.
 		v.reserved = max(2*end, vectorRows)
-		duckdb.ListVectorReserve(v.raw, duckdb.IdxT(v.reserved))
+		v.reserveList(v.reserved)
 		v.children[0] = openVector(duckdb.ListVectorGetChild(v.raw), v.of.Element())
 	}
 	duckdb.ListVectorSetSize(v.raw, duckdb.IdxT(end))

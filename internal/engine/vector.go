@@ -199,7 +199,7 @@ func readIntegers[T int8 | int16 | int32 | int64](source []T, rows []types.Row, 
 func (v *vector) write(i int, value *types.Value) {
 	if !value.Valid {
 		if v.validity == nil {
-			duckdb.VectorEnsureValidityWritable(v.raw)
+			v.allowNulls()
 			v.validity = duckdb.VectorGetValidity(v.raw)
 		}
 		*element[uint64](v.validity, i/64) &^= 1 << (i % 64)
@@ -235,7 +235,7 @@ func (v *vector) write(i int, value *types.Value) {
 
 func (v *vector) writeString(i int, s string) {
 	if len(s) > inlineBytes {
-		duckdb.UnsafeVectorAssignStringElementLen(v.raw, duckdb.IdxT(i), unsafe.Slice(unsafe.StringData(s), len(s)))
+		v.assignString(i, s)
 		return
 	}
 	inline := element[text](v.data, i)

@@ -138,9 +138,13 @@ func OfDisk(err error) error {
 // ErrDiskFull is the failure of a statement that met the very end of the disk.
 var ErrDiskFull = New(DiskFull, "the disk is full; make room, and send the statement again")
 
-// Recover turns a panic into an Internal error in *err. It must be deferred.
+// Recover turns a panic into an error in *err, an Internal one unless it was with an *Error. It must be deferred.
 func Recover(err *error) {
-	if cause := recover(); cause != nil {
+	switch cause := recover().(type) {
+	case nil:
+	case *Error:
+		*err = cause
+	default:
 		*err = New(Internal, "internal error: %v", cause)
 	}
 }

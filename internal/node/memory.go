@@ -1,6 +1,9 @@
 package node
 
 import (
+	"context"
+	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -8,6 +11,8 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/session"
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
@@ -72,4 +77,24 @@ func TuneRuntime(budget Budget) {
 	// The executor's threads call into Go for each vector that they scan, and each
 	// call holds a processor. Without spare ones, writes would queue behind scans.
 	runtime.GOMAXPROCS(2*cores + 2)
+}
+
+// watchMemory is the last defence against what the executor allocates outside its accounts. Nothing says which
+// statement did, so all that use it fail, before the system would kill the server. It needs Linux, and ends with ctx.
+func watchMemory(ctx context.Context, service *session.Service, limit int64) {
+	ticker := time.NewTicker(50 * time.Millisecond)
+	defer ticker.Stop()
+	for alarm := limit; ctx.Err() == nil; <-ticker.C {
+		var size, resident, shared int64
+		pages, _ := os.ReadFile("/proc/self/statm")
+		if _, err := fmt.Sscan(string(pages), &size, &resident, &shared); err != nil {
+			return
+		}
+		used := (resident - shared) * int64(os.Getpagesize())
+		if used > alarm+limit/16 && service.Shed(fault.New(fault.OutOfMemory, "the server went past its --memory-limit while the statement ran")) > 0 {
+			service.Store.Logger.Warn("statements were cancelled for memory", "bytes", used)
+			alarm = used // an allocator may keep what was freed
+		}
+		alarm = max(limit, min(alarm, used))
+	}
 }

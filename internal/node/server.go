@@ -47,6 +47,8 @@ type Config struct {
 	// A port of 0 is any free one.
 	SQLPort, HTTPPort int
 	Budget            Budget
+	// ProcessBytes, if set, is the limit of a process that runs nothing else.
+	ProcessBytes int64
 	// RootPassword counts at the first start only. If it is nil one is generated.
 	RootPassword *string
 	Logger       *slog.Logger
@@ -173,6 +175,9 @@ func (s *Server) listen(config Config) (err error) {
 	}
 	serving.Go(func() { mysql.Serve(ctx, sqlListener, s.Service, config.Logger) })
 	serving.Go(func() { s.Service.Upkeep(ctx) })
+	if config.ProcessBytes > 0 {
+		serving.Go(func() { watchMemory(ctx, s.Service, config.ProcessBytes) })
+	}
 	serving.Go(func() { _ = web.Serve(httpListener) })
 	s.onClose(func() {
 		cancel()

@@ -12,6 +12,9 @@ import (
 	"github.com/freshetdb/freshet/internal/workload"
 )
 
+// The states of a statement in the process list.
+const queued, running = "queued", "running"
+
 // admission is a statement's standing in its resource group.
 type admission struct {
 	// group is nil for a statement that is not limited, such as SHOW or KILL.
@@ -39,8 +42,8 @@ func (r *run) classify(kind string) error {
 	limits := &r.group.Limits
 	shared := int64(limits.MemoryShare * float64(r.service.EngineBytes))
 	if shared > 0 {
-		running, _ := r.service.Gates.Load(r.group.Name)
-		shared /= cmp.Or(limits.Concurrency, running+1)
+		others, _ := r.service.Gates.Load(r.group.Name)
+		shared /= cmp.Or(limits.Concurrency, others+1)
 	}
 	if bytes := least(shared, limits.MemoryBytes, r.settings.memoryBytes); bytes > 0 {
 		r.ctx = engine.WithMemory(r.ctx, bytes)
@@ -68,11 +71,11 @@ func (r *run) enter() error {
 		return nil
 	}
 	start, group := time.Now(), r.group
-	err := r.service.Gates.Enter(r.ctx, group, func() { r.activity.setState("queued", group.Name) })
+	err := r.service.Gates.Enter(r.ctx, group, func() { r.activity.setState(queued, group.Name) })
 	if r.entry.Queued = time.Since(start); err != nil {
 		return err
 	}
-	r.activity.setState("running", group.Name)
+	r.activity.setState(running, group.Name)
 	if r.entered = true; group.Limits.Time > 0 {
 		r.timer = time.AfterFunc(group.Limits.Time, func() {
 			r.cancel(fault.New(fault.Timeout, "the statement ran past the limit of %v of the resource group %s", group.Limits.Time, group.Name))

@@ -94,6 +94,20 @@ func (s *Service) Processes() (list []system.Process) {
 	return list
 }
 
+// Shed cancels the statements that use the executor, and returns how many there were.
+func (s *Service) Shed(cause error) (count int) {
+	for _, value := range s.sessions.Range {
+		a := &value.(*Session).activity
+		a.mutex.Lock()
+		if a.State == running {
+			a.cancel(cause)
+			count++
+		}
+		a.mutex.Unlock()
+	}
+	return count
+}
+
 var errKilled = fault.New(fault.Cancelled, "Query execution was interrupted")
 
 func (s *Service) kill(id int64, queryOnly bool) error {

@@ -27,6 +27,7 @@ type Store struct {
 	engine       *engine.Engine
 	dir          string
 	checkpointed func(path string) error
+	replay       Replayer
 	// backlogBytes is the size of the rows that wait, in all segments.
 	backlogBytes atomic.Int64
 
@@ -36,8 +37,8 @@ type Store struct {
 
 // Open returns the store in dir. checkpointed is called, while nothing changes
 // the file, after each checkpoint of a segment. It must make the file's name durable.
-func Open(executor *engine.Engine, dir string, checkpointed func(path string) error) (*Store, error) {
-	return &Store{engine: executor, dir: dir, checkpointed: checkpointed, segments: map[string]*Segment{}}, os.MkdirAll(dir, 0o700)
+func Open(executor *engine.Engine, dir string, checkpointed func(path string) error, replay Replayer) (*Store, error) {
+	return &Store{engine: executor, dir: dir, checkpointed: checkpointed, replay: replay, segments: map[string]*Segment{}}, os.MkdirAll(dir, 0o700)
 }
 
 // Create returns a new, empty segment. Its file is made when it is first needed.

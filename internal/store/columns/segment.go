@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,12 @@ type Segment struct {
 	// reached is the last commit whose rows the table has or is being given.
 	reached atomic.Uint64
 
+	// lost is set from a failed checkpoint until repair. All rows of commits up to settled are in the file.
+	lost    atomic.Bool
+	settled uint64
+	// repairs is part of the executor's name for the file.
+	repairs atomic.Int64
+
 	mutex   sync.Mutex
 	waiting []commitlog.Image
 	// firstWaiting and lastWaiting bound the commits of the rows that are not appended yet; 0 if none.
@@ -59,7 +66,9 @@ func (s *Segment) Table() string { return s.database() + ".versions" }
 // NamedIn reports whether some of the executor's text names the segment.
 func (s *Segment) NamedIn(text string) bool { return strings.Contains(text, s.database()+".") }
 
-func (s *Segment) database() string { return "segment_" + s.name }
+func (s *Segment) database() string {
+	return "segment_" + s.name + "_" + strconv.FormatInt(s.repairs.Load(), 10)
+}
 
 func (s *Segment) path() string { return filepath.Join(s.store.dir, s.name+suffix) }
 
@@ -147,7 +156,7 @@ func (s *Segment) waitingSince() uint64 {
 
 func (s *Segment) behind(commit uint64) bool {
 	first := s.waitingSince()
-	return first != 0 && first <= commit
+	return first != 0 && first <= commit || s.lost.Load()
 }
 
 // CatchUp makes sure that the segment's table has its rows up to a commit.
@@ -161,16 +170,22 @@ func (s *Segment) CatchUp(commit uint64) error {
 }
 
 func (s *Segment) catchUp(commit uint64) error {
+	if s.lost.Load() {
+		if err := s.repair(); err != nil {
+			return err
+		}
+	}
 	if !s.behind(commit) {
 		return nil
 	}
 	s.mutex.Lock()
 	images, last := s.waiting, s.lastWaiting
+	if !s.dirty {
+		s.settled = max(s.settled, s.firstWaiting-1)
+	}
 	s.mutex.Unlock()
 	s.reached.Store(last)
-	var inputs engine.Inputs
-	defer inputs.Release()
-	if err := s.insert(context.Background(), "FROM "+Relation(&inputs, s.schema, images)); err != nil {
+	if err := s.append(images); err != nil {
 		return err
 	}
 	s.applied = last
@@ -181,6 +196,12 @@ func (s *Segment) catchUp(commit uint64) error {
 		s.firstWaiting = 0
 	}
 	return nil
+}
+
+func (s *Segment) append(images []commitlog.Image) error {
+	var inputs engine.Inputs
+	defer inputs.Release()
+	return s.insert(context.Background(), "FROM "+Relation(&inputs, s.schema, images))
 }
 
 // Insert appends a query's rows, all or none, in their order. Each has its id first.
@@ -202,17 +223,21 @@ func (s *Segment) insert(ctx context.Context, query string) error {
 func (s *Segment) Checkpoint(commit uint64) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if err := s.catchUp(commit); err != nil || !s.dirty {
+	if err := s.catchUp(commit); err != nil {
 		return err
 	}
+	if !s.dirty {
+		s.settled = max(s.settled, commit)
+		return nil
+	}
 	err := s.store.exec("INSERT INTO %[1]s.markers VALUES (%[2]d, %[3]d); CHECKPOINT %[1]s", s.database(), s.applied, Format.Version)
-	if err == nil {
+	if s.lost.Store(err != nil); err == nil {
 		err = s.store.checkpointed(s.path())
 	}
 	if err != nil {
 		return fmt.Errorf("checkpoint %s: %w", s.path(), err)
 	}
-	s.dirty = false
+	s.dirty, s.settled = false, max(commit, s.applied)
 	s.durable.Store(true)
 	s.marker.Store(s.applied)
 	return nil
@@ -257,8 +282,10 @@ func (s *Segment) Remove() error {
 	return s.removeFile()
 }
 
+func (s *Segment) detach() error { return s.store.exec("DETACH DATABASE IF EXISTS %s", s.database()) }
+
 func (s *Segment) removeFile() error {
-	if err := s.store.exec("DETACH DATABASE IF EXISTS %s", s.database()); err != nil {
+	if err := s.detach(); err != nil {
 		return err
 	}
 	if err := os.Remove(s.path()); !errors.Is(err, fs.ErrNotExist) {

@@ -89,11 +89,13 @@ func (l *Local) path(first uint64) string {
 	return l.fs.PathJoin(l.dir, fmt.Sprintf("%020d%s", first, suffix))
 }
 
-// Read passes each record after the given commit to visit, in order.
+// Read passes each record after the given commit to visit, in order. While others append, visit must end it before the last.
 func (l *Local) Read(after uint64, visit func(record []byte) error) error {
-	next := after + 1
-	for i, first := range l.firsts {
-		if i+1 < len(l.firsts) && l.firsts[i+1] <= next {
+	l.mutex.Lock()
+	next, firsts := after+1, slices.Clone(l.firsts)
+	l.mutex.Unlock()
+	for i, first := range firsts {
+		if i+1 < len(firsts) && firsts[i+1] <= next {
 			continue
 		}
 		if first > next {

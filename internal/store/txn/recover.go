@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"slices"
 	"syscall"
@@ -54,7 +55,7 @@ func (s *Store) recover() error {
 			return err
 		}
 	}
-	if s.columns, err = columns.Open(s.Engine, s.path(columnsDir), s.columnFileCheckpointed); err != nil {
+	if s.columns, err = columns.Open(s.Engine, s.path(columnsDir), s.columnFileCheckpointed, s.replayRows); err != nil {
 		return err
 	}
 	snapshot, err := s.restore(saved)
@@ -214,6 +215,39 @@ func (s *Store) replay() error {
 		return fault.New(fault.Corrupt, "the commit log ends at commit %d, but commit %d was acknowledged", last, rowsApplied)
 	}
 	return err
+}
+
+// replayRows is a columns.Replayer.
+func (s *Store) replayRows(table catalog.ID, after, through uint64, visit func([]commitlog.Image) error) error {
+	var images []commitlog.Image
+	if after >= through {
+		return nil
+	}
+	bytes := 0
+	err := s.log.Read(after, func(data []byte) error {
+		record, err := commitlog.Decode(data)
+		if err != nil {
+			return err
+		}
+		for _, write := range record.Writes {
+			for _, change := range write.Changes {
+				if write.Table == table && change.After.Row != "" {
+					images, bytes = append(images, change.After), bytes+len(change.After.Row)
+				}
+			}
+		}
+		if bytes >= groupBytes || record.Commit == through {
+			err, images, bytes = visit(images), nil, 0
+		}
+		if err == nil && record.Commit == through {
+			return io.EOF
+		}
+		return err
+	})
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return cmp.Or(err, fault.New(fault.Corrupt, "the commit log ends before commit %d", through))
 }
 
 func (s *Store) drainIfBehind() error {

@@ -70,5 +70,5 @@ func (s *Store) whileRoom(ctx context.Context, work func(context.Context) error)
 // limitSpilling keeps queries from taking the room that writes need. What they have spilled already is not free, so they get about half.
 func (s *Store) limitSpilling() {
 	free, reserve := s.room()
-	s.Engine.LimitSpilling(max(free-reserve, 0) / 4 * 3)
+	s.Engine.LimitSpilling(max((free-reserve)/4*3, min(free, reserve)/4))
 }

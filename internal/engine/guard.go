@@ -1,0 +1,49 @@
+package engine
+
+/*
+#include <stdbool.h>
+#include <stdint.h>
+#cgo noescape freshet_assign_string
+#cgo nocallback freshet_assign_string
+bool freshet_assign_string(void *vector, uint64_t index, const char *text, uint64_t length);
+bool freshet_allow_nulls(void *vector);
+bool freshet_reserve_list(void *vector, uint64_t capacity);
+*/
+import "C"
+
+import (
+	"unsafe"
+
+	"github.com/freshetdb/freshet/internal/fault"
+)
+
+// The methods below allocate. They panic if they cannot, up to the guarded of the callback that fills the vector.
+
+func (v *vector) assignString(i int, s string) {
+	must(C.freshet_assign_string(v.raw.Ptr, C.uint64_t(i), (*C.char)(unsafe.Pointer(unsafe.StringData(s))), C.uint64_t(len(s))))
+}
+
+func (v *vector) allowNulls() { must(C.freshet_allow_nulls(v.raw.Ptr)) }
+
+func (v *vector) reserveList(capacity int) {
+	must(C.freshet_reserve_list(v.raw.Ptr, C.uint64_t(capacity)))
+}
+
+func must(allocated C.bool) {
+	if !allocated {
+		panic(errOutOfMemory)
+	}
+}
+
+// guarded runs a callback's work, and tells DuckDB of any failure. A panic cannot unwind through DuckDB's frames.
+func guarded(report func(message string), work func() error) {
+	var err error
+	defer func() {
+		if err != nil {
+			failure := fault.From(err)
+			report(fault.Tag(failure.Class) + failure.Message)
+		}
+	}()
+	defer fault.Recover(&err)
+	err = work()
+}
