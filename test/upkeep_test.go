@@ -86,7 +86,7 @@ func TestAFailingLogAcknowledgesNothing(t *testing.T) {
 
 	// Without room to grow, the log refuses a record before touching it, and takes writes again later.
 	failing.Store(int64(errorfs.OpFileWriteAt) + 1)
-	contains(t, fmt.Sprint(rig.Exec(db, "INSERT INTO t VALUES (2, '"+strings.Repeat("x", 60_000)+"')")), "no space left")
+	contains(t, fmt.Sprint(rig.Exec(db, "INSERT INTO t VALUES (2, '"+strings.Repeat("x", 60_000)+"')")), "the disk is full")
 	failing.Store(0)
 	check(t, rig.Exec(db, "INSERT INTO t VALUES (3, '')"))
 
