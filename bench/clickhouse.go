@@ -24,8 +24,8 @@ type clickHouse struct {
 	answers *json.Decoder
 }
 
-// startClickHouse starts it with the tables of TPC-H, each sorted by its key and merged into one part.
-func (b *bench) startClickHouse() (*clickHouse, error) {
+// startClickHouse starts it with the tables of a directory, each sorted by its key and merged into one part.
+func (b *bench) startClickHouse(dir string, tables []rig.Table) (*clickHouse, error) {
 	module, err := filepath.Abs(filepath.Join(b.chdb, "node_modules", "chdb"))
 	c := &clickHouse{command: exec.Command("node", "-e", clickHouseScript, module, filepath.Join(b.dir, "pair", "clickhouse"))}
 	c.command.Stderr = os.Stderr
@@ -36,9 +36,9 @@ func (b *bench) startClickHouse() (*clickHouse, error) {
 	}
 	c.input, c.answers = input, json.NewDecoder(output)
 	statements := []string{"SET join_use_nulls = 1"}
-	for _, t := range rig.Tables {
+	for _, t := range tables {
 		statements = append(statements, fmt.Sprintf("%s ENGINE = MergeTree ORDER BY (%s)", t.CreateInPeer(false), t.Key),
-			fmt.Sprintf("INSERT INTO %s SELECT %s FROM file('%s')", t.Name, t.Names(), t.File(b.files)), "OPTIMIZE TABLE "+t.Name+" FINAL")
+			fmt.Sprintf("INSERT INTO %s SELECT %s FROM file('%s')", t.Name, t.Names(), t.File(dir)), "OPTIMIZE TABLE "+t.Name+" FINAL")
 	}
 	for _, statement := range statements {
 		if _, err := c.time(statement); err != nil {

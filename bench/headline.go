@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -76,7 +78,7 @@ func (b *bench) headline(p *pair) error {
 	if err != nil {
 		return err
 	}
-	if err := u.copyTo(p); err != nil {
+	if err := replaceRows(p.peer, rig.Lineitem, slices.Concat(u.rows...)); err != nil {
 		return err
 	}
 	var theirs latencies
@@ -134,25 +136,22 @@ func (b *bench) queryUnderWrites(p *pair, u *upserts) (times latencies, load wri
 	return times, load, err
 }
 
-// copyTo gives the peer the rows as the writers left them.
-func (u *upserts) copyTo(p *pair) error {
-	var values []string
-	for _, rows := range u.rows {
-		for _, row := range rows {
-			values = append(values, strings.Join(row, "|"))
-		}
+// replaceRows gives the peer some rows of a table as the writers left them.
+func replaceRows(peer *sql.DB, table rig.Table, rows [][]string) error {
+	values, fields := make([]string, len(rows)), make([]string, len(rows[0]))
+	for i, row := range rows {
+		values[i] = strings.Join(row, "|")
 	}
-	if err := rig.Exec(p.peer, "CREATE TABLE changed AS FROM lineitem LIMIT 0"); err != nil {
-		return err
-	}
-	fields := make([]string, len(u.rows[0][0]))
 	for i := range fields {
 		fields[i] = fmt.Sprintf("fields[%d]", i+1)
 	}
+	if err := rig.Exec(peer, "CREATE TABLE changed AS FROM "+table.Name+" LIMIT 0"); err != nil {
+		return err
+	}
 	insert := "INSERT INTO changed SELECT " + strings.Join(fields, ", ") + " FROM (SELECT split(unnest(split(?, chr(10))), '|') AS fields)"
-	if _, err := p.peer.Exec(insert, strings.Join(values, "\n")); err != nil {
+	if _, err := peer.Exec(insert, strings.Join(values, "\n")); err != nil {
 		return err
 	}
 	// A fresh table has no deleted rows to slow the peer down.
-	return rig.Exec(p.peer, "CREATE OR REPLACE TABLE lineitem AS FROM lineitem ANTI JOIN changed USING ("+rig.Lineitem.Key+") UNION ALL FROM changed", "CHECKPOINT")
+	return rig.Exec(peer, fmt.Sprintf("CREATE OR REPLACE TABLE %[1]s AS FROM %[1]s ANTI JOIN changed USING (%[2]s) UNION ALL FROM changed", table.Name, table.Key), "CHECKPOINT")
 }

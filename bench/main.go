@@ -43,6 +43,7 @@ var parts = []struct {
 	{"tpcds", (*bench).tpcds},
 	{"stream", (*bench).stream},
 	{"sizes", (*bench).sizes},
+	{"ssb", (*bench).ssb},
 	{"oltp", (*bench).oltp},
 	{"mixed", (*bench).mixed},
 	{"restart", (*bench).restart},
@@ -54,10 +55,10 @@ func main() {
 	flag.Float64Var(&b.scale, "scale", 1, "the TPC-H scale factor")
 	flag.DurationVar(&b.duration, "duration", 20*time.Second, "how long each timed workload runs")
 	flag.StringVar(&b.memoryLimit, "memory-limit", "", "Freshet's --memory-limit")
-	flag.StringVar(&b.chdb, "chdb", "", "a directory in which npm has installed chdb, to time TPC-H in ClickHouse too")
+	flag.StringVar(&b.chdb, "chdb", "", "a directory in which npm has installed chdb, to time TPC-H and SSB in ClickHouse too")
 	flag.StringVar(&b.mariadb, "mariadb", "", "a MariaDB database, such as root@tcp(127.0.0.1:3306)/bench, as a peer for stream and oltp")
 	work := flag.String("dir", filepath.Join(os.TempDir(), "freshet-bench"), "a working directory, on the disk to be measured")
-	only := flag.String("only", "headline,writes,load,tpch,tpcds,stream,sizes,oltp,mixed,restart", "the parts to run")
+	only := flag.String("only", "headline,writes,load,tpch,tpcds,stream,sizes,ssb,oltp,mixed,restart", "the parts to run")
 	flag.Parse()
 	if err := b.run(*work, strings.Split(*only, ",")); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -134,8 +135,12 @@ func (b *bench) withPair(work func(*pair) error) error {
 
 // fill loads tables into both systems. Without keys is how DuckDB scans best.
 func (b *bench) fill(p *pair, peerKeyed bool, tables ...rig.Table) error {
+	return fillFrom(b.files, p, peerKeyed, tables...)
+}
+
+func fillFrom(dir string, p *pair, peerKeyed bool, tables ...rig.Table) error {
 	for _, t := range tables {
-		file := t.File(b.files)
+		file := t.File(dir)
 		if err := errors.Join(rig.Exec(p.ours, t.Create(), t.Load(file)), rig.Exec(p.peer, t.CreateInPeer(peerKeyed), t.LoadInPeer(file))); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ func (b *bench) tpch(p *pair) error {
 	}
 	var others []runner
 	if b.chdb != "" {
-		peer, err := b.startClickHouse()
+		peer, err := b.startClickHouse(b.files, rig.Tables)
 		if err != nil {
 			return err
 		}

@@ -15,15 +15,17 @@ import (
 var (
 	cubeMeasures = []string{
 		"count(*)", "count(m)", "sum(m)", "avg(m)", "sum(i)", "avg(i)", "sum(m * (1 - m) * i)", "sum(d)", "avg(d)",
-		"sum(if(i > 0, m, NULL))",
+		"sum(if(i > 0, m, NULL))", "min(m)", "max(m)", "count(DISTINCT i)",
 	}
-	cubeGroups  = []string{"a", "s", "day", "month(day)", "a % 3", "concat(s, a)", "a > 4"}
+	cubeGroups  = []string{"a", "s", "day", "month(day)", "a % 3", "concat(s, a)", "a > 4", "label"}
 	cubeFilters = []string{
 		"true", "a < 5", "s = 'x'", "s IS NULL", "day BETWEEN '2026-01-20' AND '2026-02-10' AND a <> 2", "a = 1 OR s LIKE 'y%'", "a IN (3, 99)",
 	}
 )
 
-// randomWrite changes the table facts. Its doubles are quarters, which a scan sums exactly too.
+const factsAndKinds = "facts LEFT JOIN kinds ON a = kind"
+
+// randomWrite changes the facts or their kinds. Its doubles are quarters, which a scan sums exactly too.
 func randomWrite(random *rand.Rand) string {
 	orNull := func(value string) string { return pick(random, []string{value, value, value, "NULL"}) }
 	row := func(id string) string {
@@ -32,7 +34,9 @@ func randomWrite(random *rand.Rand) string {
 			orNull(fmt.Sprintf("%.2f", random.Float64()*200-100)), orNull(fmt.Sprint(float64(random.IntN(99)-50)/4)))
 	}
 	id := random.IntN(400)
-	switch random.IntN(12) {
+	switch random.IntN(13) {
+	case 12:
+		return fmt.Sprintf("INSERT INTO kinds VALUES (%d, %d)", id%8, id%3)
 	case 0:
 		return fmt.Sprintf("INSERT INTO facts SELECT %s FROM %s", row(fmt.Sprint("(n + ", id, ")")), numbers(1+random.IntN(300)))
 	case 1:
@@ -53,7 +57,7 @@ func randomAggregate(random *rand.Rand) string {
 		items, positions = append(items, pick(random, cubeGroups)), append(positions, fmt.Sprint(len(items)+1))
 	}
 	items = append(items, pick(random, cubeMeasures), pick(random, cubeMeasures))
-	query := "SELECT " + strings.Join(items, ", ") + " FROM facts WHERE " + pick(random, cubeFilters)
+	query := "SELECT " + strings.Join(items, ", ") + " FROM " + factsAndKinds + " WHERE " + pick(random, cubeFilters)
 	if len(positions) > 0 {
 		query += fmt.Sprintf(" GROUP BY %s ORDER BY %[1]s", strings.Join(positions, ", "))
 	}
@@ -72,7 +76,8 @@ func TestCubesEqualScansUnderConcurrentWrites(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			db := connect(t, start(t, c.limits).Address())
-			check(t, rig.Exec(db, "CREATE TABLE facts (id INT, a INT, s VARCHAR(3), day DATE, i INT NOT NULL, m DECIMAL(9,2), d DOUBLE) "+c.key))
+			check(t, rig.Exec(db, "CREATE TABLE facts (id INT, a INT, s VARCHAR(3), day DATE, i INT NOT NULL, m DECIMAL(9,2), d DOUBLE) "+c.key,
+				"CREATE TABLE kinds (kind INT, label INT) PRIMARY KEY (kind)"))
 			var writers errgroup.Group
 			done := make(chan struct{})
 			for seed := range uint64(2) {
@@ -90,7 +95,7 @@ func TestCubesEqualScansUnderConcurrentWrites(t *testing.T) {
 				})
 			}
 			defer func() { close(done); check(t, writers.Wait()) }()
-			check(t, rig.Exec(db, "CREATE MATERIALIZED VIEW c AS SELECT a, s, day, "+strings.Join(cubeMeasures, ", ")+" FROM facts GROUP BY a, s, day"))
+			check(t, rig.Exec(db, "CREATE MATERIALIZED VIEW c AS SELECT a, s, day, label, "+strings.Join(cubeMeasures, ", ")+" FROM "+factsAndKinds+" GROUP BY a, s, day, label"))
 			const rounds = 200
 			random, reader, used := rand.New(rand.NewPCG(9, 9)), session(t, db), 0
 			for range rounds {

@@ -97,7 +97,7 @@ func start(t testing.TB, options ...func(*node.Config)) *server {
 }
 
 func (s *server) open() {
-	opened, err := node.Start(s.t.Context(), s.config)
+	opened, err := node.Start(s.config)
 	check(s.t, err)
 	s.Server = opened
 }

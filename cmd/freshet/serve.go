@@ -58,7 +58,7 @@ func (f *nodeFlags) run(work func(context.Context, *node.Server) error) error {
 	syscall.Umask(0o077)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	server, err := node.Start(ctx, f.Config)
+	server, err := node.Start(f.Config)
 	if err != nil {
 		return err
 	}

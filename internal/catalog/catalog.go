@@ -97,9 +97,14 @@ func (c *Catalog) named(id ID) *Table {
 	return nil
 }
 
-// Stored lists every table, those in the bin too.
+// Stored lists every table, those in the bin and the results of views too.
 func (c *Catalog) Stored() []*Table {
 	list := c.Tables()
+	for _, cube := range c.Cubes() {
+		if cube.Result != nil {
+			list = append(list, cube.Result)
+		}
+	}
 	for _, entry := range c.Bin {
 		if entry.Table != nil {
 			list = append(list, entry.Table)

@@ -41,7 +41,9 @@ type Change struct {
 	RestoreDatabase ID      `json:"restoreDatabase,omitempty"`
 	Purge           ID      `json:"purge,omitempty"`
 
-	CreateCube  *Cube             `json:"createCube,omitempty"`
+	CreateCube *Cube `json:"createCube,omitempty"`
+	// RefreshCube gives the view of its id another result, which it takes from the bin as CreateCube does.
+	RefreshCube *Cube             `json:"refreshCube,omitempty"`
 	DropCube    *Name             `json:"dropCube,omitempty"`
 	CreateView  *View             `json:"createView,omitempty"`
 	ReplaceView *View             `json:"replaceView,omitempty"`
@@ -69,11 +71,12 @@ func (c *Catalog) Apply(change *Change, id ID) (*Catalog, error) {
 		return nil, err
 	}
 	for _, cube := range next.Cubes() {
-		if _, err := next.Table(cube.Table.Database, cube.Table.Name); err == nil {
+		gone := slices.IndexFunc(cube.Tables, func(name Name) bool { _, err := next.Table(name.Database, name.Name); return err != nil })
+		if gone < 0 {
 			continue
 		}
 		if !change.drops() {
-			return nil, fault.New(fault.Invalid, "the materialized view %s reads the table %s; drop the view first", cube.Name, cube.Table.Name)
+			return nil, fault.New(fault.Invalid, "the materialized view %s reads the table %s; drop the view first", cube.Name, cube.Tables[gone].Name)
 		}
 		next.putCube(Name{cube.Database, cube.Name}, nil)
 	}
@@ -112,6 +115,13 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 		_, err = c.takeFromBin(change.Purge)
 	case change.CreateCube != nil:
 		return c.createCube(*change.CreateCube, id)
+	case change.RefreshCube != nil:
+		cube := change.RefreshCube
+		if old := c.Cube(cube.Database, cube.Name); old == nil || old.ID != cube.ID {
+			return ErrChanged
+		}
+		c.putCube(Name{cube.Database, cube.Name}, nil)
+		return c.createCube(*cube, cube.ID)
 	case change.DropCube != nil:
 		return c.dropCube(*change.DropCube)
 	case change.CreateView != nil:
@@ -194,7 +204,11 @@ func (c *Catalog) createCube(cube Cube, id ID) error {
 	if err := c.CheckFree(cube.Database, cube.Name); err != nil {
 		return err
 	}
-	cube.ID = id
+	if cube.ID = id; cube.Result != nil {
+		if _, err := c.takeFromBin(cube.Result.ID); err != nil {
+			return err
+		}
+	}
 	c.putCube(Name{cube.Database, cube.Name}, &cube)
 	return nil
 }

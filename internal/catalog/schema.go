@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/types"
@@ -197,8 +198,30 @@ type View struct {
 type Cube struct {
 	View
 	ID ID `json:"id"`
-	// Table is the table that the query aggregates. The cube follows the name, as its query does.
-	Table Name `json:"table"`
+	// Tables are those that the query reads. The view follows the names, as its query does.
+	Tables []Name `json:"tables"`
+	// Refresh is nil without a REFRESH clause.
+	Refresh *Refresh `json:"refresh,omitempty"`
+	// Result stores the rows of a view that cannot be maintained incrementally. Refreshed is nil until they were first computed.
+	Result    *Table     `json:"result,omitempty"`
+	Refreshed *Refreshed `json:"refreshed,omitempty"`
+}
+
+// Refresh says when a view's result is computed again: when asked, if Automatic after a change, or with Every on a schedule.
+type Refresh struct {
+	// Text is the clause as typed.
+	Text      string        `json:"text"`
+	Deferred  bool          `json:"deferred,omitempty"`
+	Automatic bool          `json:"automatic,omitempty"`
+	Every     time.Duration `json:"every,omitempty"`
+	Start     time.Time     `json:"start,omitzero"`
+}
+
+// Refreshed is the snapshot that a view's result was computed in, and the tables that it read there.
+type Refreshed struct {
+	Commit uint64    `json:"commit"`
+	At     time.Time `json:"at"`
+	Tables []Stamp   `json:"tables"`
 }
 
 // User is an account.

@@ -7,266 +7,239 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
-	"github.com/freshetdb/freshet/internal/engine"
-	"github.com/freshetdb/freshet/internal/query"
-	"github.com/freshetdb/freshet/internal/rowid"
-	"github.com/freshetdb/freshet/internal/sql/function"
-	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
-	"github.com/freshetdb/freshet/internal/types"
 )
 
-var errTooOld = errors.New("it has been folded past this snapshot")
+var (
+	errTooOld  = errors.New("it has been folded past this snapshot")
+	errBehind  = errors.New("so much has changed that the tables are cheaper to read; it is being built")
+	errDropped = errors.New("it was dropped")
+)
+
+// waitRows is the most facts for which a query waits while a cube is built, where a scan would be quicker.
+const waitRows = 1 << 20
 
 // cube is a materialized aggregate that can be read at any recent commit.
 //
-// Its value is the sum of its stored parts and of a prefix of its cells in
-// memory. Each changed row appends a cell: positive for an after image, negative
-// for a before image. A mark says which prefix belongs to which commit. Whoever
-// needs a later commit first appends the changes that wait in the queue, so each
-// is evaluated once. The fold adds up the cells behind an old mark.
+// Its cuboids are at the snapshot that it holds. A mark says how much of their tails belongs to an earlier one.
+// Whoever needs a later snapshot takes the turn and moves the cube there: through the queue of changes if that
+// is whole and has only facts, and otherwise by a leap. Either way each change is evaluated once.
 //
-// The queue is only a short cut. Where it has a gap, after a load or when it
-// overflowed, the changes are the difference of two sets of visible rows.
+// Readers use the published state, under the read lock of folding. The holder of the turn appends without
+// that lock, and takes it only to change or replace what a published state has.
 type cube struct {
 	*definition
-	set  *Set
-	name string
-	// keeps and cell are the Go forms of the filter and of a row's cell; cell is nil if there are none.
-	keeps, cell []plan.Evaluator
-	maxCells    int
+	set *Set
 
 	// queueMutex is all that the sequencer ever waits for.
 	queueMutex sync.Mutex
 	queue      []txn.Delta
 	queued     int
 
-	mutex sync.Mutex
-	// position is the state of the table that all the cells add up to; nil before the first build.
-	position *txn.Table
-	// held is a snapshot that is no later. It keeps the files of the rows that the cube has yet to retract.
-	held  *txn.Snapshot
-	parts []*part
-	list  *cellList
-	marks []mark
-	// folded is how many cells the last fold left.
-	folded int
-	// failure is why the cube cannot be read, until a rebuild succeeds.
+	turn chan struct{}
+	// held is nil until the cube is built. It keeps the rows that the cube may have to retract.
+	held    *txn.Snapshot
+	cuboids []*cuboid
+	marks   []mark
+	// joiner is nil if every change needs the executor.
+	joiner *joiner
+	// failure is why the cube cannot be read, until it has been built again.
 	failure error
-	retryAt time.Time
+	// reserved is its share of the set's memory.
+	reserved int64
+
+	folding   sync.RWMutex
+	published atomic.Pointer[state]
+
+	// ctx ends when the cube is dropped. No query's end may cut its maintenance short.
+	ctx     context.Context
+	stop    context.CancelFunc
+	working sync.WaitGroup
 }
 
+// mark has the length of each cuboid's tail at a version, which is the last commit that changed any of the tables.
 type mark struct {
-	commit uint64
-	cells  int
+	version uint64
+	ends    []int
 }
 
-// version is a cube at one commit. It must be released.
-type version struct {
-	parts []*part
+// state is a cube as its readers see it.
+type state struct {
+	failure error
+	// tables are those of the links at the last mark; nil before the cube is built.
+	tables  []*txn.Table
+	marks   []mark
+	cuboids []view
+}
+
+// view is a cuboid as its readers see it. Of the cuboid itself they may use only what never changes.
+type view struct {
+	of    *cuboid
 	cells cells
+	tail  tail
+	parts []*part
+	bytes int64
 }
 
-func (s *Set) newCube(name string, d *definition) *cube {
-	c := &cube{definition: d, set: s, name: name, list: newCellList(d)}
-	if c.keeps = function.CompileAll(d.filter, d.base); c.keeps != nil {
-		c.cell = function.CompileAll(slices.Concat(d.dimensions, d.terms), d.base)
-	}
-	// A dimension's share allows for a distinct value in every cell.
-	cellBytes := 16*len(d.terms) + 64*len(d.dimensions)
-	c.maxCells = int(min(s.cubeBytes/int64(cellBytes), maxCellsInMemory))
-	return c
-}
-
-func (c *cube) enqueue(delta txn.Delta) {
-	c.queueMutex.Lock()
-	defer c.queueMutex.Unlock()
-	if c.queued += len(delta.Changes); c.cell == nil || c.queued > c.maxCells {
-		c.queue, c.queued = nil, 0
-		return
-	}
-	c.queue = append(c.queue, delta)
-}
-
-// dequeue takes the deltas up to a commit.
-func (c *cube) dequeue(commit uint64) []txn.Delta {
-	c.queueMutex.Lock()
-	defer c.queueMutex.Unlock()
-	n := 0
-	for ; n < len(c.queue) && c.queue[n].Table.Commit <= commit; n++ {
-		c.queued -= len(c.queue[n].Changes)
-	}
-	taken := c.queue[:n]
-	c.queue = slices.Clone(c.queue[n:])
-	return taken
-}
-
-// at returns the cube at a snapshot.
-func (c *cube) at(ctx context.Context, snapshot *txn.Snapshot) (version, error) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	table := snapshot.Table(c.table.ID)
-	if err := c.advance(ctx, snapshot); err != nil {
-		return version{}, err
-	}
-	at, found := slices.BinarySearchFunc(c.marks, table.Commit, func(m mark, commit uint64) int { return cmp.Compare(m.commit, commit) })
-	if !found {
-		return version{}, errTooOld
-	}
-	return c.pin(c.marks[at].cells), nil
-}
-
-func (c *cube) pin(cellCount int) version {
-	for _, p := range c.parts {
-		p.references.Add(1)
-	}
-	return version{slices.Clone(c.parts), c.list.prefix(cellCount)}
-}
-
-func (v version) release() {
+func (v *view) size() int64 {
+	size := int64(v.cells.count)
 	for _, p := range v.parts {
-		p.release()
-	}
-}
-
-// size estimates the cost of reading the cube.
-func (c *cube) size() int64 {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	size := int64(c.list.len())
-	for _, p := range c.parts {
 		size += p.cells
 	}
 	return size
 }
 
-// advance brings the cube at least as far as a snapshot.
-func (c *cube) advance(ctx context.Context, snapshot *txn.Snapshot) error {
-	table := snapshot.Table(c.table.ID)
-	if c.failure != nil {
-		return c.failure
+func (s *Set) newCube(d *definition) *cube {
+	c := &cube{definition: d, set: s, turn: make(chan struct{}, 1)}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.publish()
+	return c
+}
+
+func (c *cube) publish() {
+	next, bytes := &state{failure: c.failure, marks: c.marks}, c.joiner.bytes()
+	for _, each := range c.cuboids {
+		next.cuboids = append(next.cuboids, view{each, each.copied(), each.tail.slice(0, len(each.tail.cells)), each.parts, each.bytes()})
+		bytes += each.bytes()
 	}
-	var err error
-	for _, delta := range c.dequeue(table.Commit) {
-		if err == nil && c.position != nil && delta.Since == c.position.Commit {
-			err = c.apply(delta)
+	if c.held != nil {
+		next.tables = c.tablesIn(c.held)
+	}
+	c.set.usedBytes.Add(bytes - c.reserved)
+	c.reserved = bytes
+	c.published.Store(next)
+}
+
+// tablesIn returns the tables of the links; nil if a snapshot lacks one.
+func (d *definition) tablesIn(snapshot *txn.Snapshot) []*txn.Table {
+	tables := make([]*txn.Table, len(d.links))
+	for i, l := range d.links {
+		if tables[i] = snapshot.Table(l.Table.ID); tables[i] == nil {
+			return nil
 		}
 	}
-	if err == nil && (c.position == nil || c.position.Commit < table.Commit) {
-		if err = c.leap(ctx, table); err != nil && ctx.Err() != nil {
-			return err
-		}
+	return tables
+}
+
+func versionOf(tables []*txn.Table) (version uint64) {
+	for _, table := range tables {
+		version = max(version, table.Commit)
 	}
-	if err != nil {
-		c.fail(err)
-	} else if c.held == nil || c.held.Commit < snapshot.Commit {
-		c.hold(snapshot.Retain())
+	return version
+}
+
+// reach brings the cube at least as far as a snapshot, or says why a query should do without it.
+func (c *cube) reach(ctx context.Context, snapshot *txn.Snapshot) error {
+	now, tables := c.published.Load(), c.tablesIn(snapshot)
+	switch {
+	case tables == nil:
+		return errTooOld
+	case now.failure != nil || now.tables != nil && versionOf(now.tables) >= versionOf(tables):
+		return now.failure
+	case tables[0].Visible.Len() > waitRows && overhaul(now.tables, tables):
+		return errBehind
 	}
-	return c.failure
+	return c.withTurn(ctx, snapshot, func() bool { return c.follow(snapshot) }, func() { c.advance(snapshot) })
+}
+
+// withTurn runs quick and, unless that is enough, slow. A query that ends meanwhile leaves slow to finish by itself.
+func (c *cube) withTurn(ctx context.Context, snapshot *txn.Snapshot, quick func() bool, slow func()) error {
+	select {
+	case c.turn <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if c.failure != nil || quick() {
+		<-c.turn
+		return nil
+	}
+	done := make(chan struct{})
+	snapshot.Retain()
+	go func() {
+		slow()
+		snapshot.Release()
+		<-c.turn
+		close(done)
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// read passes visit the cuboids at a snapshot that the cube has reached. They are valid during the call.
+func (c *cube) read(snapshot *txn.Snapshot, visit func([]view) error) error {
+	c.folding.RLock()
+	defer c.folding.RUnlock()
+	now := c.published.Load()
+	at, found := slices.BinarySearchFunc(now.marks, versionOf(c.tablesIn(snapshot)), func(m mark, version uint64) int { return cmp.Compare(m.version, version) })
+	if !found {
+		return cmp.Or(now.failure, errTooOld)
+	}
+	views := slices.Clone(now.cuboids)
+	for i := range views {
+		views[i].tail = views[i].tail.slice(0, now.marks[at].ends[i])
+	}
+	return visit(views)
+}
+
+// exclusively changes what readers see.
+func (c *cube) exclusively(change func()) {
+	c.folding.Lock()
+	defer c.folding.Unlock()
+	change()
+	c.publish()
+}
+
+// mark notes that the tails are now those of a version.
+func (c *cube) mark(version uint64) {
+	next := mark{version, make([]int, len(c.cuboids))}
+	for i, each := range c.cuboids {
+		next.ends[i] = len(each.tail.cells)
+	}
+	// No snapshot can have had that version yet, as the deltas of one commit come together.
+	if last := len(c.marks) - 1; last >= 0 && c.marks[last].version == version {
+		c.marks = slices.Clip(c.marks[:last])
+	}
+	c.marks = append(c.marks, next)
 }
 
 func (c *cube) hold(snapshot *txn.Snapshot) {
+	if snapshot != nil {
+		snapshot.Retain()
+	}
 	if c.held != nil {
 		c.held.Release()
 	}
 	c.held = snapshot
 }
 
-func (c *cube) fail(cause error) {
-	c.failure, c.retryAt = fmt.Errorf("it cannot be computed: %w", cause), time.Now().Add(retryInterval)
-	c.hold(nil)
-	c.dropParts(c.parts)
-	c.list, c.marks = newCellList(c.definition), nil
+// replace gives the cube other cuboids, which are at a snapshot, or else a failure.
+func (c *cube) replace(cuboids []*cuboid, snapshot *txn.Snapshot, failure error) {
+	old := c.cuboids
+	c.exclusively(func() {
+		c.cuboids, c.marks, c.failure = cuboids, nil, failure
+		if c.hold(snapshot); snapshot != nil {
+			c.mark(versionOf(c.tablesIn(snapshot)))
+		} else {
+			c.joiner = nil
+		}
+	})
+	for _, each := range old {
+		releaseAll(each.parts)
+	}
 }
 
-func (c *cube) apply(delta txn.Delta) error {
-	row, cell := make(types.Row, len(c.base)), make(types.Row, len(c.cell))
-	add := func(image types.Packed, retract bool) (err error) {
-		if image == "" {
-			return nil
-		}
-		c.layout.Unpack(image, row)
-		for _, keeps := range c.keeps {
-			if holds, err := keeps(row); err != nil || !holds.True() {
-				return err
-			}
-		}
-		for i, compute := range c.cell {
-			if cell[i], err = compute(row); err != nil {
-				return err
-			}
-		}
-		c.list.add(cell, retract)
-		return nil
-	}
-	for i := range delta.Changes {
-		if err := errors.Join(add(delta.Changes[i].Before.Row, true), add(delta.Changes[i].After.Row, false)); err != nil {
-			return err
-		}
-	}
-	c.position, c.marks = delta.Table, append(c.marks, mark{delta.Table.Commit, c.list.len()})
-	return nil
-}
+func (c *cube) fail(cause error) { c.replace(nil, nil, fmt.Errorf("it cannot be computed: %w", cause)) }
 
-// leap reads the changes up to a state of the table from the column store. If it fails, nothing has changed.
-func (c *cube) leap(ctx context.Context, table *txn.Table) error {
-	var before rowid.Set
-	if c.position != nil {
-		before = c.position.Visible
-	}
-	changes := []plan.Node{c.cellsOf(c.rowsOf(table, table.Visible.Minus(before)))}
-	if removed := before.Minus(table.Visible); removed.Len() > 0 {
-		changes = append(changes, c.negated(c.cellsOf(c.rowsOf(c.position, removed))))
-	}
-	p, err := c.set.store(ctx, c.union(changes))
-	if err != nil {
-		return err
-	}
-	if p.cells > int64(c.maxCells) {
-		c.parts, c.marks = append(c.parts, p), nil
-	} else {
-		defer p.release()
-		small := newCellList(c.definition)
-		err = query.Runner{Engine: c.set.engine}.Each(ctx, c.relation(p.source), func(row types.Row) error {
-			small.add(row, false)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		if c.list.addFrom(small.cells, 0); c.position == nil {
-			c.folded = c.list.len()
-		}
-	}
-	c.position, c.marks = table, append(c.marks, mark{table.Commit, c.list.len()})
-	return nil
-}
-
-// rowsOf returns some row versions of the table, with the base columns.
-func (c *cube) rowsOf(table *txn.Table, ids rowid.Set) plan.Node {
-	ordinals := make([]int, len(c.base))
-	for i := range ordinals {
-		ordinals[i] = i
-	}
-	return &query.Relation{Output: c.base, Source: func(inputs *engine.Inputs) (string, error) {
-		return table.Scan(inputs, c.table, ordinals, ids)
-	}}
-}
-
-// relation returns cells as a leaf of a plan.
-func (c *cube) relation(source txn.Source) *query.Relation {
-	return &query.Relation{Output: c.newColumns(), Origin: "cube " + c.name, Source: source}
-}
-
-// relations returns all the cells of a version.
-func (c *cube) relations(v version) plan.Node {
-	inMemory := c.relation(nil)
-	inMemory.Source = v.cells.source(inMemory.Output)
-	inputs := []plan.Node{inMemory}
-	for _, p := range v.parts {
-		inputs = append(inputs, c.relation(p.source))
-	}
-	return c.union(inputs)
+func (c *cube) drop() {
+	c.stop()
+	c.working.Wait()
+	c.turn <- struct{}{}
+	c.replace(nil, nil, errDropped)
+	<-c.turn
 }

@@ -10,249 +10,229 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
-	"github.com/freshetdb/freshet/internal/types"
 )
 
-// definition says how a table's rows become a cube's cells.
+// maxCuboids is how many of its grouping sets a cube keeps, beside those that no other contains.
+const maxCuboids = 16
+
+// definition says how the rows of some tables become a cube's cells. It has the schemas
+// of when it was made, and outlives changes to the columns that it does not read.
+//
+// A joined row gives a record: its dimensions, the operands of its extremes, and its terms.
 type definition struct {
-	// table is the schema when the cube was built. The cube outlives changes to the columns that it does not read.
-	table  *catalog.Table
-	layout *types.Layout
-	read   []catalog.Column
-	// base has a column for each of the table's. The expressions below are over it.
-	base       []*plan.Column
-	filter     []plan.Expr
-	dimensions []plan.Expr
+	// links are the tables in the order of their joins. The first has the facts.
+	links []*link
+	// base has the columns of all the links. The expressions below are over it.
+	base []*plan.Column
+	// filter is what a joined row must meet. conditions is the same for a query, but for the equalities that equal stands for.
+	filter, conditions []plan.Expr
+	equal              map[*plan.Column]plan.Expr
+
+	dimensions, operands []plan.Expr
 	// terms are summed in each cell. The first counts rows.
-	terms []plan.Expr
+	terms    []plan.Expr
+	extremes []extreme
+	grains   []grain
 }
 
-// newerColumn stands for any column that was added to a table after its cube was built.
-var newerColumn = &plan.Column{Name: "a newer column"}
+// extreme is a min or a max of one of the operands.
+type extreme struct {
+	primitive plan.Primitive
+	operand   int
+}
 
-// sameInput reports whether two definitions read the same stored values.
-func (d *definition) sameInput(other *definition) bool {
-	return d.table.ID == other.table.ID && slices.EqualFunc(d.read, other.read, func(a, b catalog.Column) bool {
-		return a.ID == b.ID && a.Type == b.Type && a.NotNull == b.NotNull
-	})
+// grain says what a cuboid groups by. One that is only for the distinct values of its last dimension just counts rows.
+type grain struct {
+	dimensions []int
+	distinct   bool
 }
 
 func refusal(format string, args ...any) error {
-	return fault.New(fault.Unsupported, "this materialized view is not supported: "+format, args...)
+	return fault.New(fault.Unsupported, "this materialized view needs a REFRESH clause, as it cannot be maintained incrementally: "+format, args...)
 }
 
-func define(stored *catalog.Cube, in *catalog.Catalog) (*definition, error) {
-	query, err := bind.Cube(stored, in)
+// Maintainable returns why a view cannot be a cube; nil if it can.
+func Maintainable(view *catalog.View, in *catalog.Catalog) error {
+	_, err := define(view, in, func(*catalog.Table) int64 { return 0 })
+	return err
+}
+
+// define takes the sizes of the tables, which may decide which has the facts.
+func define(view *catalog.View, in *catalog.Catalog, size func(*catalog.Table) int64) (_ *definition, err error) {
+	defer function.RecoverRefusal(&err)
+	query, err := bind.Cube(view, in)
 	if err != nil {
 		return nil, err
 	}
-	var aggregate *plan.Aggregate
-	plan.Any(query.Root, func(n *plan.Aggregate) bool { aggregate = n; return true })
-	scans := 0
-	plan.Any(query.Root, func(*plan.Scan) bool { scans++; return false })
-	if aggregate == nil {
-		return nil, refusal("it needs GROUP BY or an aggregate")
-	}
-	scan := scanUnder(aggregate)
-	if scan == nil || scans > 1 {
-		return nil, refusal("it must aggregate one table, without a join, a subquery or a UNION")
-	}
-	d := &definition{table: scan.Table, layout: scan.Table.Layout(), terms: []plan.Expr{function.Integer(1)}}
-	for _, ordinal := range scan.Ordinals {
-		d.read = append(d.read, d.table.Columns[ordinal])
-	}
-	for _, column := range d.table.Columns {
-		d.base = append(d.base, &plan.Column{Name: column.Name, Of: column.Type})
-	}
-	flat, err := d.flatten(aggregate)
+	flat, err := shapeOf(query.Root)
 	if err != nil {
 		return nil, refusal("%v", err)
 	}
-	d.filter, d.dimensions = flat.filter, flat.groups
-	if slices.ContainsFunc(d.dimensions, func(e plan.Expr) bool { return !e.Type().IsScalar() }) {
-		return nil, refusal("it can group only by numbers, strings and times")
+	d := &definition{filter: flat.filter, terms: []plan.Expr{function.Integer(1)}}
+	if err := d.link(flat, size); err != nil {
+		return nil, refusal("%v", err)
 	}
-	for _, measure := range flat.measures {
-		partial, ok := d.partial(measure)
-		if !ok {
-			return nil, refusal("it has %s, and can keep only count, sum and avg", measure)
+	d.equal = classesOf(d.filter, d.base)
+	for _, condition := range d.filter {
+		if _, _, ok := twins(condition); !ok {
+			d.conditions = append(d.conditions, substituted(condition, d.equal))
 		}
-		for _, term := range partial.Terms {
-			if indexOf(d.terms, term) < 0 {
-				d.terms = append(d.terms, term)
-			}
-		}
+	}
+	distinct, err := d.addMeasures(flat.measures)
+	if err != nil {
+		return nil, refusal("%v", err)
+	}
+	d.addGrains(flat, distinct)
+	if slices.ContainsFunc(d.dimensions, func(e plan.Expr) bool { return !e.Type().IsScalar() && !e.Type().IsSketch() }) {
+		return nil, refusal("it can group only by numbers, strings and times")
 	}
 	return d, nil
 }
 
-func indexOf(list []plan.Expr, e plan.Expr) int {
-	return slices.IndexFunc(list, func(item plan.Expr) bool { return plan.Same(item, e) })
-}
-
-// scanUnder returns the scan that an aggregate reads through only filters and projections.
-func scanUnder(aggregate *plan.Aggregate) *plan.Scan {
-	for node := aggregate.Input; ; {
-		switch n := node.(type) {
-		case *plan.Filter:
-			node = n.Input
-		case *plan.Project:
-			node = n.Input
-		case *plan.Shared:
-			node = n.Input
-		default:
-			scan, _ := node.(*plan.Scan)
-			return scan
-		}
+// shapeOf returns the shape of the aggregate that all of a plan's tables are under.
+func shapeOf(root plan.Node) (flat *shape, err error) {
+	err = errors.New("it has no GROUP BY or aggregate")
+	plan.Any(root, func(aggregate *plan.Aggregate) bool { flat, err = flatten(aggregate); return err == nil })
+	if errors.Is(err, errShape) {
+		return nil, errors.New("it must aggregate tables under inner and left joins")
+	} else if err != nil {
+		return nil, err
 	}
-}
-
-// flat is an aggregate restated directly over a definition's base columns.
-type flat struct {
-	filter, groups []plan.Expr
-	measures       []plan.Measure
-}
-
-// flattener inlines the columns of the nodes that it has passed.
-type flattener struct {
-	values map[*plan.Column]plan.Expr
-	err    error
-}
-
-func (f *flattener) expr(e plan.Expr) plan.Expr {
-	inlined := plan.Substitute(e, func(part plan.Expr) plan.Expr {
-		column, _ := part.(*plan.Column)
-		return f.values[column]
-	})
-	if plan.Size(inlined) > plan.MaxSize {
-		f.err = errors.New("an expression is too large")
+	scans := 0
+	if plan.EachScan(root, func(*plan.Scan) { scans++ }); scans > len(flat.sources) {
+		return nil, errors.New("it reads a table in a subquery or a UNION")
 	}
-	if f.err == nil && plan.Contains(inlined, func(part plan.Expr) bool {
-		call, isCall := part.(*plan.Call)
-		_, isSubquery := part.(*plan.Subquery)
-		return isSubquery || isCall && call.Function.Volatile
+	exprs := slices.Concat(flat.filter, flat.groups)
+	for _, measure := range flat.measures {
+		exprs = append(exprs, measure.Args()...)
+	}
+	if slices.ContainsFunc(exprs, func(e plan.Expr) bool {
+		return plan.Contains(e, func(part plan.Expr) bool { _, ok := part.(*plan.Subquery); return ok })
 	}) {
-		f.err = fmt.Errorf("%s has a subquery or is not deterministic", plan.Text(inlined))
+		return nil, errors.New("it has a subquery")
 	}
-	return inlined
+	return flat, nil
 }
 
-func (d *definition) flatten(aggregate *plan.Aggregate) (flat, error) {
-	if aggregate.Sets != nil {
-		return flat{}, errors.New("the query has grouping sets")
-	}
-	f := flattener{values: map[*plan.Column]plan.Expr{}}
-	var result flat
-	var pass func(plan.Node)
-	pass = func(node plan.Node) {
-		switch n := node.(type) {
-		case *plan.Scan:
-			for i, ordinal := range n.Ordinals {
-				f.values[n.Output[i]] = newerColumn
-				if at := d.table.OrdinalOf(n.Table.Columns[ordinal].ID); at >= 0 {
-					f.values[n.Output[i]] = d.base[at]
-				}
-			}
-		case *plan.Shared:
-			pass(n.Input)
-		case *plan.Filter:
-			pass(n.Input)
-			result.filter = append(result.filter, plan.Conjuncts(f.expr(n.Predicate))...)
-		case *plan.Project:
-			pass(n.Input)
-			for i, e := range n.Exprs {
-				f.values[n.Output[i]] = f.expr(e)
-			}
-		}
-	}
-	pass(aggregate.Input)
-	for _, group := range aggregate.Groups {
-		result.groups = append(result.groups, f.expr(group))
-	}
-	for _, measure := range aggregate.Measures {
+// addMeasures returns the expressions whose distinct values are needed.
+func (d *definition) addMeasures(measures []plan.Measure) (distinct []plan.Expr, err error) {
+	for _, measure := range measures {
 		if measure.Arg != nil {
-			measure.Arg = f.expr(measure.Arg)
+			measure.Arg = substituted(measure.Arg, d.equal)
 		}
-		result.measures = append(result.measures, measure)
+		partial, additive := d.partial(measure)
+		switch kind := extremeOf(measure); {
+		case additive:
+			for _, term := range partial.Terms {
+				place(&d.terms, term)
+			}
+		case kind != "":
+			if wanted := (extreme{kind, place(&d.operands, measure.Arg)}); !slices.Contains(d.extremes, wanted) {
+				d.extremes = append(d.extremes, wanted)
+			}
+		case overValues(measure):
+			place(&distinct, measure.Arg)
+		case measure.Primitive != plan.Grouping:
+			return nil, fmt.Errorf("a deleted row cannot be taken out of %s", measure)
+		}
 	}
-	return result, f.err
+	return distinct, nil
+}
+
+// extremeOf returns Min or Max for a measure that one of them can give, and otherwise "".
+func extremeOf(measure plan.Measure) plan.Primitive {
+	switch {
+	case measure.Arg == nil || !measure.Arg.Type().IsScalar() || len(measure.More) > 0:
+	case measure.Primitive == plan.Min || measure.Primitive == plan.Max:
+		return measure.Primitive
+	case measure.Primitive == "any_value":
+		return plan.Min
+	}
+	return ""
+}
+
+// overValues reports whether a measure depends only on which values its argument has, and not on how often, nor on NULL.
+func overValues(measure plan.Measure) bool {
+	return (measure.Distinct || extremeOf(measure) != "") && measure.Order == nil && (measure.Primitive != "list" || measure.IgnoreNulls) &&
+		!slices.ContainsFunc(measure.More, func(e plan.Expr) bool { _, constant := e.(*plan.Literal); return !constant })
+}
+
+// addGrains chooses the cuboids. Each knows which left joins found a match, so that it serves the inner join too.
+func (d *definition) addGrains(flat *shape, distinct []plan.Expr) {
+	var always []int
+	for _, l := range d.links {
+		if l.left {
+			always = append(always, place(&d.dimensions, l.unmatched()))
+		}
+	}
+	sets := slices.SortedStableFunc(slices.Values(flat.everySet()), func(a, b []int) int { return len(a) - len(b) })
+	for i, set := range sets {
+		contained := func(larger []int) bool {
+			return !slices.ContainsFunc(set, func(group int) bool { return !slices.Contains(larger, group) })
+		}
+		if i >= maxCuboids && slices.ContainsFunc(sets[i+1:], contained) {
+			continue
+		}
+		chosen := slices.Clone(always)
+		for _, group := range set {
+			chosen = append(chosen, place(&d.dimensions, substituted(flat.groups[group], d.equal)))
+		}
+		d.addGrain(chosen, false)
+		// The values of a coarser set are those of a finer one.
+		for _, value := range distinct {
+			if !slices.ContainsFunc(sets[i+1:], contained) {
+				d.addGrain(append(slices.Clip(chosen), place(&d.dimensions, value)), true)
+			}
+		}
+	}
+}
+
+func (d *definition) addGrain(dimensions []int, distinct bool) {
+	dimensions = slices.Compact(slices.Sorted(slices.Values(dimensions)))
+	if !slices.ContainsFunc(d.grains, func(g grain) bool { return slices.Equal(g.dimensions, dimensions) && (distinct || !g.distinct) }) {
+		d.grains = append(d.grains, grain{dimensions, distinct})
+	}
+}
+
+func upTo(count int) []int {
+	numbers := make([]int, count)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
+}
+
+func chosen[T any](list []T, places []int) []T {
+	items := make([]T, len(places))
+	for i, at := range places {
+		items[i] = list[at]
+	}
+	return items
 }
 
 // partial is a measure's partial form, which counts rows where it would count values that cannot be NULL.
 func (d *definition) partial(measure plan.Measure) (function.Partial, bool) {
 	partial, ok := function.PartialOf(measure)
-	if ok && measure.Arg != nil && !function.Nullable(measure.Arg, d.nullable) {
+	if ok && partial.Of != nil && !function.Nullable(partial.Of, d.nullable) {
 		partial.Terms[0] = d.terms[0]
 	}
 	return partial, ok
 }
 
 func (d *definition) nullable(column *plan.Column) bool {
-	ordinal := slices.Index(d.base, column)
-	return ordinal < 0 || !d.table.Columns[ordinal].NotNull
+	return !slices.ContainsFunc(d.links, func(l *link) bool {
+		at := slices.Index(l.Output, column)
+		return at >= 0 && !l.left && l.Table.Columns[l.Ordinals[at]].NotNull
+	})
 }
 
-// newColumns returns columns for a relation of cells: the dimensions, then the sums.
-func (d *definition) newColumns() []*plan.Column {
-	var columns []*plan.Column
-	for _, dimension := range d.dimensions {
-		columns = append(columns, &plan.Column{Name: plan.Text(dimension), Of: dimension.Type()})
-	}
-	for _, term := range d.terms {
-		columns = append(columns, &plan.Column{Name: "sum of " + plan.Text(term), Of: sumType(term)})
-	}
-	return columns
-}
-
-func sumType(term plan.Expr) types.Type {
-	return function.MeasureType(plan.Measure{Primitive: plan.Sum, Arg: term})
-}
-
-// summed groups a relation and sums terms.
-func summed(input plan.Node, groups, terms []plan.Expr) plan.Node {
-	aggregate := &plan.Aggregate{Input: input, Groups: groups}
-	for _, group := range groups {
-		aggregate.Output = append(aggregate.Output, plan.NewColumn(group))
-	}
-	for _, term := range terms {
-		aggregate.Measures = append(aggregate.Measures, plan.Measure{Primitive: plan.Sum, Arg: term})
-		aggregate.Output = append(aggregate.Output, &plan.Column{Name: plan.Text(term), Of: sumType(term)})
-	}
-	return aggregate
-}
-
-func filtered(input plan.Node, conjuncts []plan.Expr) plan.Node {
-	if len(conjuncts) == 0 {
-		return input
-	}
-	return &plan.Filter{Input: input, Predicate: function.And(conjuncts...)}
-}
-
-// cellsOf returns the cells of a relation that has the base columns.
-func (d *definition) cellsOf(rows plan.Node) plan.Node {
-	return summed(filtered(rows, d.filter), d.dimensions, d.terms)
-}
-
-// union joins relations of cells.
-func (d *definition) union(inputs []plan.Node) plan.Node {
-	if len(inputs) == 1 {
-		return inputs[0]
-	}
-	return &plan.SetOperation{Kind: plan.UnionAll, Inputs: inputs, Output: d.newColumns()}
-}
-
-// merged adds up the cells that have the same dimensions, and drops those in which all sums have come to nothing.
-func (d *definition) merged(cells plan.Node) plan.Node {
-	columns, width := plan.Exprs(cells.Columns()), len(d.dimensions)
-	sums := summed(cells, columns[:width], columns[width:])
-	return &plan.Filter{Input: sums, Predicate: function.AnyNonZero(plan.Exprs(sums.Columns()[width:])...)}
-}
-
-// negated retracts cells.
-func (d *definition) negated(cells plan.Node) plan.Node {
-	exprs := plan.Exprs(cells.Columns())
-	for i := len(d.dimensions); i < len(exprs); i++ {
-		exprs[i], _ = function.Call("negative", exprs[i])
-	}
-	return plan.NewProject(cells, exprs...)
+// fits reports whether a definition reads the same stored values as when it was made, given one of the same view now.
+func (d *definition) fits(now *definition) bool {
+	return !slices.ContainsFunc(d.links, func(was *link) bool {
+		return !slices.ContainsFunc(now.links, func(l *link) bool {
+			return l.Table.ID == was.Table.ID && slices.EqualFunc(chosen(was.Table.Columns, was.Ordinals), chosen(l.Table.Columns, l.Ordinals), func(a, b catalog.Column) bool {
+				return a.ID == b.ID && a.Type == b.Type && a.NotNull == b.NotNull
+			})
+		})
+	})
 }

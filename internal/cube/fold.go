@@ -1,151 +1,163 @@
 package cube
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
 const (
-	// maxCellsInMemory is about where the executor rolls up faster than Go does.
-	maxCellsInMemory = 1 << 18
-	// A fold is due when the cells have grown by minFoldCells and by one part in foldFraction.
-	minFoldCells = 512
-	foldFraction = 8
-	// maxMarks bounds the marks of a cube whose filter drops most changes.
-	maxMarks      = 1 << 14
-	retryInterval = 10 * time.Second
+	foldInterval = 100 * time.Millisecond
+	// A fold is due once there are more changes, or marks, than this. Until then, older snapshots can read the cube.
+	maxChanges = 512
+	// A cube that failed is tried again no sooner than this, and for at most one part in retryShare of the time.
+	retryInterval, retryShare = time.Second, 20
+	// leapShare is the same for keeping up through the executor, up to a pause of a second. Queries leap whenever they need to.
+	leapShare = 4
 )
 
-// maintain brings the cube to a snapshot, and folds it up to where it
-// stood at the given earlier commit. Queries that have just taken their
-// snapshots thus still find their marks. One goroutine calls this.
-func (c *cube) maintain(ctx context.Context, snapshot *txn.Snapshot, settled uint64) {
-	c.mutex.Lock()
-	if c.failure != nil {
-		due := time.Now().After(c.retryAt)
-		c.mutex.Unlock()
-		if c.dequeue(snapshot.Commit); due {
-			c.rebuild(ctx, snapshot)
+// maintain keeps the cube near the latest snapshot and its tails short, until it is dropped. No other cube waits for it.
+func (c *cube) maintain() {
+	var settled, failed uint64
+	for pause := time.Duration(0); ; {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-time.After(pause):
 		}
-		return
+		c.turn <- struct{}{}
+		start, snapshot := time.Now(), c.set.tables.Snapshot()
+		// A table is missing for a moment before the cube is dropped with it.
+		if tables := c.tablesIn(snapshot); tables != nil {
+			if !c.follow(snapshot) && (c.failure == nil || versionOf(tables) != failed || !isOfData(c.failure)) {
+				c.advance(snapshot)
+			}
+			if err := c.tidy(settled); err != nil {
+				c.fail(err)
+			}
+			settled, failed = versionOf(tables), versionOf(tables)
+		}
+		snapshot.Release()
+		if pause = min(max(foldInterval, leapShare*time.Since(start)), time.Second); c.failure != nil {
+			pause = max(retryInterval, retryShare*time.Since(start))
+		}
+		<-c.turn
 	}
-	err := c.advance(ctx, snapshot)
+}
+
+// isOfData reports whether a failure would come again over the same rows.
+func isOfData(failure error) bool {
+	return fault.Is(failure, fault.OutOfRange) || fault.Is(failure, fault.BadValue)
+}
+
+// tidy folds up to a version, which the queries that have just taken their snapshots are past.
+func (c *cube) tidy(settled uint64) error {
+	if c.failure != nil {
+		return nil
+	}
+	if slices.ContainsFunc(c.cuboids, func(each *cuboid) bool { return c.wasteful(each) || c.crowded(each) }) {
+		return c.foldAll(c.held)
+	}
 	last := len(c.marks) - 1
-	for last >= 0 && c.marks[last].commit > settled {
+	for last > 0 && c.marks[last].version > settled {
 		last--
 	}
-	if err != nil || last < 0 || !c.foldDue(last) {
-		c.mutex.Unlock()
-		return
+	if changes := c.marks[last].ends[0]; changes <= maxChanges && last <= maxChanges {
+		return nil
+	} else if changes < maxTail && !c.isIdle() {
+		return nil
 	}
-	upTo := c.marks[last]
-	old := c.pin(upTo.cells)
-	c.mutex.Unlock()
-	defer old.release()
-
-	list, stored, replaced, err := c.fold(ctx, old)
-
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if err != nil && ctx.Err() == nil && c.failure == nil {
-		c.fail(err)
-	}
-	if err == nil {
-		c.install(upTo, list, stored, old.parts[len(old.parts)-replaced:])
-	}
-}
-
-func (c *cube) foldDue(last int) bool {
-	grown := c.marks[last].cells - c.folded
-	return grown >= max(minFoldCells, c.folded/foldFraction) || c.marks[last].cells > c.maxCells || last > maxMarks ||
-		newestToMerge(c.parts, 0) > 1
-}
-
-// newestToMerge returns how many of the newest parts to merge with so many new
-// cells. Each part is then over twice the size of the next, so parts stay few
-// and a cell is rewritten only a logarithmic number of times.
-func newestToMerge(parts []*part, cells int64) (count int) {
-	for _, p := range slices.Backward(parts) {
-		if cells > 0 && p.cells > 2*cells {
-			break
+	var err error
+	c.exclusively(func() {
+		marks, folded := slices.Clone(c.marks[last:]), c.marks[last].ends
+		for i, each := range c.cuboids {
+			err = cmp.Or(err, each.fold(folded[i]))
 		}
-		cells, count = cells+p.cells, count+1
-	}
-	return count
+		for m := range marks {
+			marks[m].ends = slices.Clone(marks[m].ends)
+			for i := range folded {
+				marks[m].ends[i] -= folded[i]
+			}
+		}
+		if c.marks = marks; err != nil {
+			c.marks = nil
+		}
+	})
+	return err
 }
 
-// fold adds up a version's cells. If they are still too many they become a
-// stored part, which then also replaces some of the newest parts.
-func (c *cube) fold(ctx context.Context, old version) (list *cellList, stored *part, replaced int, err error) {
-	var all rollUp
-	for i := range c.dimensions {
-		all.groups = append(all.groups, derived{dimension: i})
+// isIdle waits a little for a moment without readers. New ones would wait behind a fold that waits for a slow one.
+func (c *cube) isIdle() bool {
+	for range 20 {
+		if c.folding.TryLock() {
+			c.folding.Unlock() //nolint:staticcheck // it only looks
+			return true
+		}
+		time.Sleep(50 * time.Microsecond)
 	}
-	for i := range c.terms {
-		all.terms = append(all.terms, i)
-	}
-	sums, err := all.run(old.cells)
-	if err != nil {
-		return nil, nil, 0, err
-	}
-	list = newCellList(c.definition)
-	if sums.len() <= c.maxCells && newestToMerge(old.parts, 0) <= 1 {
-		list.addFrom(sums, 0)
-		return list, nil, 0, nil
-	}
-	if replaced = newestToMerge(old.parts, 0); replaced <= 1 {
-		replaced = newestToMerge(old.parts, int64(sums.len()))
-	}
-	stored, err = c.set.store(ctx, c.merged(c.relations(version{old.parts[len(old.parts)-replaced:], sums})))
-	return list, stored, replaced, err
+	return false
 }
 
-// install replaces the cells up to a mark, and some parts, by what a fold made of them.
-func (c *cube) install(upTo mark, list *cellList, stored *part, replaced []*part) {
-	if c.failure != nil {
-		stored.release()
-		return
-	}
-	c.folded = list.len()
-	list.addFrom(c.list.cells, upTo.cells)
-	c.list = list
-	c.marks = slices.DeleteFunc(c.marks, func(m mark) bool { return m.commit < upTo.commit })
-	for i := range c.marks {
-		c.marks[i].cells += c.folded - upTo.cells
-	}
-	c.dropParts(replaced)
-	if stored != nil {
-		c.parts = append(c.parts, stored)
-	}
+func (c *cube) wasteful(each *cuboid) bool {
+	return each.vacant-len(each.tail.cells) > max(maxChanges, each.count/2)
 }
 
-func (c *cube) dropParts(parts []*part) {
-	for _, p := range slices.Clone(parts) {
-		c.parts = slices.DeleteFunc(c.parts, func(other *part) bool { return other == p })
-		p.release()
-	}
+// crowded reports whether a cuboid should leave memory. One that is tiny beside the budget would free nothing.
+func (c *cube) crowded(each *cuboid) bool {
+	return c.set.usedBytes.Load() > c.set.cubeBytes && each.count > 0 && each.bytes() > c.set.cubeBytes/64
 }
 
-// rebuild tries a failed cube again from nothing, as the row that it failed on may be gone.
-func (c *cube) rebuild(ctx context.Context, snapshot *txn.Snapshot) {
-	start := time.Now()
-	fresh := c.set.newCube(c.name, c.definition)
-	err := fresh.advance(ctx, snapshot)
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if errors.Is(c.failure, errDropped) {
-		fresh.drop()
-		return
+// foldAll empties the tails, and makes the cuboids no larger than they need be. They are at the given snapshot, or between two.
+func (c *cube) foldAll(at *txn.Snapshot) (err error) {
+	c.exclusively(func() {
+		for _, each := range c.cuboids {
+			err = cmp.Or(err, each.fold(len(each.tail.cells)))
+		}
+		if c.marks = nil; at != nil && err == nil {
+			c.mark(versionOf(c.tablesIn(at)))
+		}
+	})
+	for i := 0; i < len(c.cuboids) && err == nil; i++ {
+		next, replaced := c.cuboids[i], []*part(nil)
+		if c.wasteful(next) {
+			next = next.vacuumed()
+		} else if c.crowded(next) {
+			next, replaced, err = next.spilled(c.ctx)
+		}
+		if err == nil && next != c.cuboids[i] {
+			c.exclusively(func() { c.cuboids[i] = next })
+			releaseAll(replaced)
+		}
 	}
-	if err != nil {
-		// However large the table, trying takes a small share of the machine.
-		c.retryAt = time.Now().Add(max(retryInterval, 20*time.Since(start)))
-		return
-	}
-	c.hold(fresh.held)
-	c.position, c.parts, c.list, c.marks, c.folded, c.failure = fresh.position, fresh.parts, fresh.list, fresh.marks, fresh.folded, nil
+	return err
+}
+
+// refill reads again the rankings that have run low, after a query has found one empty.
+func (c *cube) refill(ctx context.Context, snapshot *txn.Snapshot) error {
+	return c.withTurn(ctx, snapshot, func() bool { return c.held == nil }, func() {
+		err := c.foldAll(c.held)
+		for _, each := range c.cuboids {
+			for i := 0; i < len(each.extremes) && err == nil; i++ {
+				var low []uint32
+				for cell := range each.rankings[i] {
+					if each.rankings[i][cell].low() {
+						low = append(low, uint32(cell))
+					}
+				}
+				if low != nil {
+					var found map[uint32]*ranking
+					if found, err = each.refill(c.ctx, c.held, i, low); err == nil {
+						c.exclusively(func() { each.install(i, found) })
+					}
+				}
+			}
+		}
+		if err != nil {
+			c.fail(err)
+		}
+	})
 }

@@ -38,7 +38,15 @@ func (s *Set) store(ctx context.Context, cells plan.Node) (*part, error) {
 	return p, nil
 }
 
-func (p *part) source(*engine.Inputs) (string, error) { return p.table, nil }
+func (p *part) node(output []*plan.Column, origin string) plan.Node {
+	return &query.Relation{Output: output, Origin: origin, Source: func(*engine.Inputs) (string, error) { return p.table, nil }}
+}
+
+func releaseAll(parts []*part) {
+	for _, p := range parts {
+		p.release()
+	}
+}
 
 func (p *part) release() {
 	if p != nil && p.references.Add(-1) == 0 {

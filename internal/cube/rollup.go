@@ -2,9 +2,13 @@ package cube
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
+	"math/bits"
 	"slices"
 	"sync"
 
+	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
@@ -18,52 +22,59 @@ type derived struct {
 	compute plan.Evaluator
 }
 
-// rollUp filters cells, groups them more coarsely and adds up some of their sums.
+// rollUp filters cells, groups them more coarsely, and combines some of their sums and extremes.
 type rollUp struct {
 	filters, groups []derived
-	terms           []int
+	terms, extremes []int
+	orders          []order
 }
 
-// scratch lists the cells that passed the filters and, in step, the group of each.
+// scratch lists the cells that passed the filters, then those of the changes that did, and, in step, the group of each.
 type scratch struct {
 	selected, groups []uint32
+	// changes has the places in the tail of the last of the selected.
+	changes []uint32
+	table   []numbered
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
+// errExhausted means that an extreme may be in a cell whose ranking is empty.
+var errExhausted = errors.New("the rows of an extreme were deleted, and it has since moved past this snapshot")
+
 // run returns one cell for each group in which some sum is not zero.
-func (r rollUp) run(input cells) (cells, error) {
+func (r *rollUp) run(input *cells, changes *tail) (*cells, error) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
-	s.selected = slices.Grow(s.selected[:0], input.len())[:input.len()]
-	for i := range s.selected {
-		s.selected[i] = uint32(i)
-	}
-	for i, d := range input.dimensions {
-		if err := s.filter(d, slices.DeleteFunc(slices.Clone(r.filters), func(f derived) bool { return f.dimension != i })); err != nil {
-			return cells{}, err
-		}
+	if err := s.choose(input, changes, r.filters); err != nil {
+		return nil, err
 	}
 	s.groups = slices.Grow(s.groups[:0], len(s.selected))[:len(s.selected)]
 	clear(s.groups)
-	result := cells{make([]dimension, len(r.groups)), make([][]types.Int128, len(r.terms))}
+	result := &cells{dimensions: make([]dimension, len(r.groups)), sums: make([][]types.Int128, len(r.terms))}
 	recoded := make([][]uint32, len(r.groups))
 	count := 1
 	for i, group := range r.groups {
 		var err error
 		from := input.dimensions[group.dimension]
 		if result.dimensions[i].values, recoded[i], err = s.recode(from, group); err != nil {
-			return cells{}, err
+			return nil, err
 		}
 		count = s.split(count, from.codes, recoded[i], len(result.dimensions[i].values))
 	}
 	for i, term := range r.terms {
 		result.sums[i] = make([]types.Int128, count)
-		if !s.sum(input.sums[term], result.sums[i]) {
-			return cells{}, function.ErrOverflow
+		if !s.sum(input.sums[term], changes.sums[term], result.sums[i]) {
+			return nil, function.ErrOverflow
 		}
 	}
-	for _, cell := range s.dropEmpty(result.sums) {
+	for _, extreme := range r.extremes {
+		bests, err := s.best(count, input, changes, extreme, r.orders[extreme])
+		if result.bests = append(result.bests, bests); err != nil {
+			return nil, err
+		}
+	}
+	for _, cell := range s.dropEmpty(result) {
 		for i, group := range r.groups {
 			result.dimensions[i].codes = append(result.dimensions[i].codes, recoded[i][input.dimensions[group.dimension].codes[cell]])
 		}
@@ -71,31 +82,100 @@ func (r rollUp) run(input cells) (cells, error) {
 	return result, nil
 }
 
-// filter keeps the cells whose value of a dimension meets all conditions.
-func (s *scratch) filter(d dimension, conditions []derived) error {
-	if len(conditions) == 0 {
-		return nil
-	}
-	passes := s.inUse(d)
-	for _, condition := range conditions {
-		for code, passing := range passes {
-			if passing == 0 {
-				continue
-			}
-			if holds, err := condition.compute(d.values[code : code+1]); err != nil {
+// sieve is the conditions on one dimension. passes has a 1 for each value that meets them, and share says about how many do.
+type sieve struct {
+	dimension
+	conditions []derived
+	passes     []uint8
+	share      float64
+}
+
+func (v *sieve) judge(candidates []uint8) error {
+	v.passes, v.share = candidates, 0
+	for code, candidate := range candidates {
+		for i := 0; i < len(v.conditions) && candidate != 0; i++ {
+			holds, err := v.conditions[i].compute(v.values[code : code+1])
+			if err != nil {
 				return err
-			} else if !holds.True() {
-				passes[code] = 0
+			}
+			candidate = uint8(holds.Num.Lo)
+		}
+		candidates[code], v.share = candidate, v.share+float64(candidate)/float64(len(candidates))
+	}
+	return nil
+}
+
+// indexedCells is the fewest cells for which postings pay.
+const indexedCells = 1 << 14
+
+// choose selects the cells and the changes that pass all filters, the most selective first.
+func (s *scratch) choose(input *cells, changes *tail, filters []derived) error {
+	var sieves []*sieve
+	for i, d := range input.dimensions {
+		v := &sieve{dimension: d, conditions: slices.DeleteFunc(slices.Clone(filters), func(f derived) bool { return f.dimension != i }), share: 1}
+		if len(v.conditions) == 0 {
+			continue
+		}
+		// Many values are judged later, and then only those that are left.
+		if sieves = append(sieves, v); len(d.values) <= max(64, input.count/64) {
+			if err := v.judge(bytes.Repeat([]uint8{1}, len(d.values))); err != nil {
+				return err
 			}
 		}
 	}
-	selected, codes, kept := s.selected, d.codes, 0
-	for _, cell := range selected {
-		selected[kept] = cell
-		kept += int(passes[codes[cell]])
+	slices.SortStableFunc(sieves, func(a, b *sieve) int { return cmp.Compare(a.share, b.share) })
+	s.selected = s.selected[:0]
+	rest := sieves
+	if len(sieves) > 0 && sieves[0].share < 0.3 && input.count >= indexedCells {
+		s.look(sieves[0], input.count)
+		rest = sieves[1:]
+	} else {
+		s.selected = slices.Grow(s.selected, input.count)[:input.count]
+		for cell := range s.selected {
+			s.selected[cell] = uint32(cell)
+		}
 	}
-	s.selected = selected[:kept]
+	for _, v := range rest {
+		if v.passes == nil {
+			if err := v.judge(s.inUse(v.dimension)); err != nil {
+				return err
+			}
+		}
+		selected, codes, passes, kept := s.selected, v.codes, v.passes, 0
+		for _, cell := range selected {
+			selected[kept] = cell
+			kept += int(passes[codes[cell]])
+		}
+		s.selected = selected[:kept]
+	}
+	s.changes = s.changes[:0]
+	for at, cell := range changes.cells {
+		passed := 0
+		for passed < len(sieves) && sieves[passed].passes[sieves[passed].codes[cell]] != 0 {
+			passed++
+		}
+		if passed == len(sieves) {
+			s.selected, s.changes = append(s.selected, cell), append(s.changes, uint32(at))
+		}
+	}
 	return nil
+}
+
+// look selects the cells that pass a sieve, out of so many, through its postings.
+func (s *scratch) look(v *sieve, count int) {
+	starts, cells := v.index.of(v.dimension)
+	for code, passing := range v.passes[:min(len(v.passes), len(starts)-1)] {
+		if listed := cells[starts[code]:starts[code+1]]; passing != 0 {
+			// A reader of a later state may have made the postings.
+			end, _ := slices.BinarySearch(listed, uint32(count))
+			s.selected = append(s.selected, listed[:end]...)
+		}
+	}
+	for cell := len(cells); cell < count; cell++ {
+		if v.passes[v.codes[cell]] != 0 {
+			s.selected = append(s.selected, uint32(cell))
+		}
+	}
 }
 
 // inUse has a 1 for at least each value that a selected cell has. Finding out pays only once few cells are left.
@@ -137,58 +217,122 @@ func (s *scratch) recode(d dimension, group derived) (distinct []types.Value, co
 	return distinct, codes, nil
 }
 
+// numbered is a slot of a hash table. It is free while its number, which counts from 1, is 0.
+type numbered struct{ group, code, number uint32 }
+
 // split divides count groups by one more value, of which there are so many, and returns the new count.
 func (s *scratch) split(count int, codes, recoded []uint32, values int) int {
-	if count*values <= 4*len(s.selected)+256 {
-		groups := s.groups[:len(s.selected)]
+	groups := s.groups[:len(s.selected)]
+	if count*values <= 2*len(s.selected)+256 {
 		for i, cell := range s.selected {
 			groups[i] = groups[i]*uint32(values) + recoded[codes[cell]]
 		}
 		return count * values
 	}
 	// Most combinations do not occur, so number those that do.
-	numbers := map[uint64]uint32{}
+	size := 2 << bits.Len(uint(len(s.selected)))
+	s.table, count = slices.Grow(s.table[:0], size)[:size], 0
+	clear(s.table)
 	for i, cell := range s.selected {
-		pair := uint64(s.groups[i])<<32 | uint64(recoded[codes[cell]])
-		number, ok := numbers[pair]
-		if !ok {
-			number = uint32(len(numbers))
-			numbers[pair] = number
+		group, code := groups[i], recoded[codes[cell]]
+		slot := spread(uint64(group)<<32|uint64(code)) & uint64(size-1)
+		for s.table[slot].number != 0 && (s.table[slot].group != group || s.table[slot].code != code) {
+			slot = (slot + 1) & uint64(size-1)
 		}
-		s.groups[i] = number
+		if s.table[slot].number == 0 {
+			count++
+			s.table[slot] = numbered{group, code, uint32(count)}
+		}
+		groups[i] = s.table[slot].number - 1
 	}
-	return len(numbers)
+	return count
 }
 
-// sum adds each selected cell's value to its group's total, and returns false on overflow.
-func (s *scratch) sum(values, totals []types.Int128) bool {
-	groups := s.groups[:len(s.selected)]
+// sum adds each selected value to its group's total, and returns false on overflow.
+func (s *scratch) sum(values, changes, totals []types.Int128) bool {
+	cells := s.selected[:len(s.selected)-len(s.changes)]
+	groups := s.groups[:len(cells)]
 	var overflow int64
-	for i, cell := range s.selected {
+	for i, cell := range cells {
 		overflow |= totals[groups[i]].Accumulate(&values[cell])
+	}
+	for i, at := range s.changes {
+		overflow |= totals[s.groups[len(cells)+i]].Accumulate(&changes[at])
 	}
 	return overflow >= 0
 }
 
+// best returns the extreme of each of so many groups. An empty ranking does no harm where another cell has a value within its bound.
+func (s *scratch) best(count int, input *cells, changes *tail, extreme int, compare order) ([]types.Value, error) {
+	rankings, changed := input.rankings[extreme], map[uint32]*ranking{}
+	for _, at := range s.changes {
+		cell, value := changes.cells[at], changes.values[extreme][at]
+		if changed[cell] == nil && rankings[cell].concerns(value, compare) {
+			changed[cell] = &ranking{slices.Clone(rankings[cell].values), rankings[cell].bound}
+		}
+		if changed[cell] != nil {
+			changed[cell].change(value, int64(changes.sums[0][at].Lo), compare)
+		}
+	}
+	var touched rowid.Builder
+	for cell := range changed {
+		touched.Add(int64(cell))
+	}
+	bests, unknown := make([]types.Value, count), []int(nil)
+	current := func(cell uint32) *ranking {
+		if len(changed) > 0 && touched.Contains(int64(cell)) {
+			return changed[cell]
+		}
+		return &rankings[cell]
+	}
+	for i, cell := range s.selected[:len(s.selected)-len(s.changes)] {
+		r, best := current(cell), &bests[s.groups[i]]
+		if len(r.values) > 0 && (!best.Valid || compare(r.values[0].value, *best) < 0) {
+			*best = r.values[0].value
+		} else if len(r.values) == 0 && r.bound.Valid {
+			unknown = append(unknown, i)
+		}
+	}
+	for _, i := range unknown {
+		if best := bests[s.groups[i]]; !best.Valid || compare(best, current(s.selected[i]).bound) > 0 {
+			return nil, errExhausted
+		}
+	}
+	return bests, nil
+}
+
 // dropEmpty closes up the groups whose sums are all zero, and returns a cell of each that is left.
-func (s *scratch) dropEmpty(sums [][]types.Int128) []uint32 {
-	examples := make([]uint32, len(sums[0]))
+func (s *scratch) dropEmpty(result *cells) []uint32 {
+	examples := make([]uint32, len(result.sums[0]))
 	groups := s.groups[:len(s.selected)]
 	for i, cell := range s.selected {
 		examples[groups[i]] = cell
 	}
-	kept := 0
 	for group := range examples {
-		if slices.ContainsFunc(sums, func(totals []types.Int128) bool { return !totals[group].IsZero() }) {
-			for _, totals := range sums {
-				totals[kept] = totals[group]
+		if !result.empty(group) {
+			for _, totals := range result.sums {
+				totals[result.count] = totals[group]
 			}
-			examples[kept] = examples[group]
-			kept++
+			for _, bests := range result.bests {
+				bests[result.count] = bests[group]
+			}
+			examples[result.count] = examples[group]
+			result.count++
 		}
 	}
-	for i := range sums {
-		sums[i] = sums[i][:kept]
+	return examples[:result.count]
+}
+
+// countLast turns cells into those of all their dimensions but the last, whose second sum counts that one's values.
+func countLast(pairs *cells) (*cells, error) {
+	last := len(pairs.dimensions) - 1
+	r, values := rollUp{terms: []int{0, 1}}, pairs.dimensions[last]
+	pairs.sums = append(pairs.sums[:1], make([]types.Int128, pairs.count))
+	for cell, code := range values.codes {
+		pairs.sums[1][cell] = types.NewBool(values.values[code].Valid).Num
 	}
-	return examples[:kept]
+	for i := range last {
+		r.groups = append(r.groups, derived{dimension: i})
+	}
+	return r.run(pairs, &tail{sums: make([][]types.Int128, 2)})
 }

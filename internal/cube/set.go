@@ -3,14 +3,13 @@
 package cube
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
@@ -18,109 +17,106 @@ import (
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
-const foldInterval = 100 * time.Millisecond
-
-var errDropped = errors.New("it was dropped")
-
-// Set is the cubes of one store. They are derived data: nothing of them is
+// Set is the materialized views of one store. Its cubes are derived data: nothing of them is
 // stored, and they are built again from their tables at each start.
 type Set struct {
-	tables    *txn.Store
-	engine    *engine.Engine
-	logger    *slog.Logger
+	tables *txn.Store
+	engine *engine.Engine
+	logger *slog.Logger
+	// usedBytes is how much of cubeBytes the cubes have. maxQueued is for each of them.
 	cubeBytes int64
+	usedBytes atomic.Int64
+	maxQueued int
 	partsMade atomic.Int64
 
 	// members is replaced whole, under mutex, so that readers need no lock.
-	members atomic.Pointer[[]member]
+	members atomic.Pointer[[]*member]
 	mutex   sync.Mutex
-
-	stop    context.CancelFunc
-	folding sync.WaitGroup
 }
 
+// member is a cube, or else a view that is refreshed, which has a result if queries may be rewritten to read that.
 type member struct {
-	*cube
 	stored *catalog.Cube
+	cube   *cube
+	result *result
+	hits   *atomic.Int64
 }
 
-// Open starts to build and maintain the store's cubes; a query waits for one that it needs. A cube keeps at most cubeBytes in Go's memory.
-func Open(ctx context.Context, store *txn.Store, cubeBytes int64) (*Set, error) {
-	s := &Set{tables: store, engine: store.Engine, logger: store.Logger, cubeBytes: cubeBytes}
-	snapshot := store.Snapshot()
-	defer snapshot.Release()
-	var members []member
-	for _, stored := range snapshot.Catalog.Cubes() {
-		d, err := define(stored, snapshot.Catalog)
-		if err != nil {
-			return nil, fmt.Errorf("materialized view %s: %w", stored.Name, err)
-		}
-		members = append(members, member{s.newCube(stored.Name, d), stored})
-	}
-	s.members.Store(&members)
+func (m *member) reads(table *catalog.Table) bool {
+	return slices.Contains(m.stored.Tables, table.FullName())
+}
+
+// Open starts to build and maintain the store's cubes, which together keep at most about cubeBytes in Go's memory.
+func Open(store *txn.Store, cubeBytes int64) *Set {
+	const changeBytes = 512
+	s := &Set{tables: store, engine: store.Engine, logger: store.Logger, cubeBytes: cubeBytes, maxQueued: int(min(cubeBytes/8/changeBytes, maxQueued))}
+	s.members.Store(&[]*member{})
 	store.Subscribe(func(delta txn.Delta) {
 		for _, m := range *s.members.Load() {
-			if m.table.ID == delta.Table.Schema.ID {
-				m.enqueue(delta)
+			if m.cube != nil && slices.ContainsFunc(m.cube.links, func(l *link) bool { return l.Table.ID == delta.Table.Schema.ID }) {
+				m.cube.enqueue(delta)
 			}
 		}
 	})
-	background, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s.stop = stop
-	s.folding.Go(func() { s.foldRegularly(background) })
-	return s, nil
+	s.follow(nil)
+	return s
 }
 
-// Close stops the background fold.
+// Close stops the maintenance. No query may be running.
 func (s *Set) Close() {
-	s.stop()
-	s.folding.Wait()
 	for _, m := range *s.members.Load() {
-		m.drop()
+		if m.cube != nil {
+			m.cube.drop()
+		}
 	}
 }
 
-// build returns a cube if its definition is good, even when its rows are not.
-func (s *Set) build(ctx context.Context, stored *catalog.Cube, snapshot *txn.Snapshot) (*cube, error) {
-	d, err := define(stored, snapshot.Catalog)
-	if err != nil {
-		return nil, err
-	}
-	c := s.newCube(stored.Name, d)
-	return c, c.advance(ctx, snapshot)
+func definedAt(stored *catalog.Cube, snapshot *txn.Snapshot) (*definition, error) {
+	return define(&stored.View, snapshot.Catalog, func(table *catalog.Table) int64 { return snapshot.Table(table.ID).Visible.Len() })
 }
 
 // Define checks that a change to the catalog leaves every cube's definition good, and has commit make it.
 // A cube that its first step creates is built first, while writes go on. One whose table it replaces is built again.
 func (s *Set) Define(ctx context.Context, change *catalog.Change, commit func() error) error {
-	created, err := s.prebuild(ctx, change.Steps[0].CreateCube)
-	if err != nil {
-		return err
+	var created *cube
+	wanted := change.Steps[0].CreateCube
+	if wanted != nil && wanted.Result == nil {
+		var err error
+		if created, err = s.prebuild(ctx, wanted); err != nil {
+			return fmt.Errorf("materialized view %s: %w", wanted.Name, err)
+		}
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if err = s.check(change); err == nil {
+	err := s.check(change)
+	if err == nil {
 		err = commit()
 	}
-	if err == nil {
-		s.follow(ctx, created)
-	} else if created.cube != nil {
+	switch {
+	case err == nil && created != nil:
+		s.follow(&member{stored: wanted, cube: created})
+	case err == nil:
+		s.follow(nil)
+	case created != nil:
 		created.drop()
 	}
 	return err
 }
 
-func (s *Set) prebuild(ctx context.Context, wanted *catalog.Cube) (member, error) {
-	if wanted == nil {
-		return member{}, nil
-	}
+func (s *Set) prebuild(ctx context.Context, wanted *catalog.Cube) (*cube, error) {
 	snapshot := s.tables.Snapshot()
 	defer snapshot.Release()
-	c, err := s.build(ctx, wanted, snapshot)
+	d, err := definedAt(wanted, snapshot)
 	if err != nil {
-		return member{}, fmt.Errorf("materialized view %s: %w", wanted.Name, err)
+		return nil, err
 	}
-	return member{c, wanted}, nil
+	c := s.newCube(d)
+	defer context.AfterFunc(ctx, c.stop)()
+	if c.advance(snapshot); c.failure != nil || ctx.Err() != nil {
+		defer c.drop()
+		return nil, cmp.Or(ctx.Err(), c.failure)
+	}
+	return c, nil
 }
 
 func (s *Set) check(change *catalog.Change) error {
@@ -131,59 +127,91 @@ func (s *Set) check(change *catalog.Change) error {
 		return fault.New(fault.Conflict, "%v", err)
 	}
 	for _, stored := range next.Cubes() {
-		if _, err := define(stored, next); err != nil {
+		if stored.Result != nil {
+			continue
+		}
+		if err := Maintainable(&stored.View, next); err != nil {
 			return fault.New(fault.Invalid, "that would break the materialized view %s; drop the view first: %v", stored.Name, err)
 		}
 	}
 	return nil
 }
 
-// follow makes the members those of the latest catalog.
-func (s *Set) follow(ctx context.Context, created member) {
+// follow makes the members those of the latest catalog. created, if set, has a cube that is built already.
+func (s *Set) follow(created *member) {
 	snapshot := s.tables.Snapshot()
 	defer snapshot.Release()
-	old := slices.Clone(*s.members.Load())
-	if created.cube != nil {
-		old = append(old, member{created.cube, snapshot.Catalog.Cube(created.stored.Database, created.stored.Name)})
-	}
-	var members []member
-	for _, m := range old {
-		if snapshot.Catalog.Cube(m.stored.Database, m.stored.Name) != m.stored {
-			m.drop()
+	old := *s.members.Load()
+	var members []*member
+	kept := map[*cube]bool{}
+	for _, stored := range snapshot.Catalog.Cubes() {
+		m := &member{stored: stored, hits: new(atomic.Int64)}
+		members = append(members, m)
+		if at := slices.IndexFunc(old, func(was *member) bool { return was.stored.ID == stored.ID }); at >= 0 {
+			m.cube, m.hits = old[at].cube, old[at].hits
+		} else if created != nil && created.stored.Database == stored.Database && created.stored.Name == stored.Name {
+			m.cube = created.cube
+		}
+		if stored.Result != nil {
+			m.result = resultOf(&stored.View, snapshot.Catalog)
 			continue
 		}
-		if d, err := define(m.stored, snapshot.Catalog); err == nil && !d.sameInput(m.definition) {
-			m.drop()
-			// A cube that fails here steps aside, and is tried again.
-			m.cube, _ = s.build(context.WithoutCancel(ctx), m.stored, snapshot)
+		d, err := definedAt(stored, snapshot)
+		if err != nil {
+			s.logger.Error("a materialized view is not maintained", "view", stored.Name, "cause", err)
+			m.cube = nil
+		} else if m.cube == nil || !m.cube.fits(d) {
+			m.cube = s.newCube(d)
 		}
-		members = append(members, m)
+		kept[m.cube] = true
 	}
+	slices.SortFunc(members, func(a, b *member) int { return cmp.Compare(a.stored.ID, b.stored.ID) })
 	s.members.Store(&members)
-}
-
-func (c *cube) drop() {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	c.fail(errDropped)
-}
-
-func (s *Set) foldRegularly(ctx context.Context) {
-	ticker := time.NewTicker(foldInterval)
-	defer ticker.Stop()
-	for settled := uint64(0); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+	for _, m := range members {
+		if m.cube != nil && !slices.ContainsFunc(old, func(was *member) bool { return was.cube == m.cube }) {
+			m.cube.working.Go(m.cube.maintain)
 		}
-		snapshot := s.tables.Snapshot()
-		for _, m := range *s.members.Load() {
-			if snapshot.Table(m.table.ID) != nil {
-				m.maintain(ctx, snapshot, settled)
-			}
-		}
-		settled = snapshot.Commit
-		snapshot.Release()
 	}
+	if created != nil {
+		old = append(slices.Clip(old), created)
+	}
+	for _, m := range old {
+		if m.cube != nil && !kept[m.cube] {
+			m.cube.drop()
+		}
+	}
+}
+
+// Status is how a materialized view is doing.
+type Status struct {
+	// Cells and Bytes are a cube's size, of which the bytes count only what is in memory. Changes are not folded yet.
+	Cells, Bytes, Changes int64
+	// Hits counts the queries that have read the view since the server started.
+	Hits int64
+	// Problem is why a cube cannot be read now.
+	Problem error
+}
+
+// Status returns that of a view.
+func (s *Set) Status(id catalog.ID) (status Status) {
+	members := *s.members.Load()
+	at := slices.IndexFunc(members, func(m *member) bool { return m.stored.ID == id })
+	if at < 0 {
+		return Status{Problem: errDropped}
+	}
+	c := members[at].cube
+	if status.Hits = members[at].hits.Load(); c == nil {
+		return status
+	}
+	c.queueMutex.Lock()
+	status.Changes = int64(c.queued - len(c.queue))
+	c.queueMutex.Unlock()
+	now := c.published.Load()
+	for i, v := range now.cuboids {
+		if status.Cells, status.Bytes = status.Cells+v.size(), status.Bytes+v.bytes; i == 0 {
+			status.Changes += int64(len(v.tail.cells))
+		}
+	}
+	status.Problem = now.failure
+	return status
 }

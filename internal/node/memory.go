@@ -37,7 +37,7 @@ func DefaultMemoryBytes() int64 {
 type Budget struct {
 	EngineBytes int64
 	HeapBytes   int64
-	// CubeBytes, for each cube, the query log and the store's buffers are part of the heap.
+	// The cubes, the query log and the store's buffers are part of the heap.
 	CubeBytes, QueryLogBytes int64
 	Store                    txn.Limits
 	// StatementBytes is small beside the heap, because a parsed statement is many times its text.
@@ -49,8 +49,8 @@ func NewBudget(limit int64) Budget {
 	shared := limit - programBytes
 	return Budget{
 		EngineBytes:    shared / 2,
-		HeapBytes:      shared / 5,
-		CubeBytes:      shared / 64,
+		HeapBytes:      shared / 4,
+		CubeBytes:      shared / 8,
 		QueryLogBytes:  min(shared/128, 8<<20),
 		StatementBytes: int(min(limit/128, 32<<20)),
 		Store: txn.Limits{

@@ -68,11 +68,11 @@ type Server struct {
 	closers []func() error
 }
 
-// Start recovers the data directory and serves it until Close. ctx bounds only the start.
-func Start(ctx context.Context, config Config) (*Server, error) {
+// Start recovers the data directory and serves it until Close.
+func Start(config Config) (*Server, error) {
 	s := &Server{Service: &session.Service{MaxStatementBytes: config.Budget.StatementBytes, Started: time.Now(), EngineBytes: config.Budget.EngineBytes}}
 	s.Service.Gates.Concurrency, s.Service.Log.Bytes = int64(max(minConcurrency, 4*cores)), config.Budget.QueryLogBytes
-	err := s.open(ctx, config)
+	err := s.open(config)
 	if err == nil {
 		err = s.listen(config)
 	}
@@ -96,7 +96,7 @@ func (s *Server) onClose(step func()) {
 	s.closers = append(s.closers, func() error { step(); return nil })
 }
 
-func (s *Server) open(ctx context.Context, config Config) error {
+func (s *Server) open(config Config) error {
 	dir, err := filepath.Abs(config.DataDir)
 	if err != nil {
 		return err
@@ -127,9 +127,7 @@ func (s *Server) open(ctx context.Context, config Config) error {
 	if err := createRoot(store, config.RootPassword); err != nil {
 		return fmt.Errorf("create the user root: %w", err)
 	}
-	if s.Service.Cubes, err = cube.Open(ctx, store, config.Budget.CubeBytes); err != nil {
-		return err
-	}
+	s.Service.Cubes = cube.Open(store, config.Budget.CubeBytes)
 	s.onClose(s.Service.Cubes.Close)
 	s.Service.Sweep()
 	if err := s.Service.RestoreLog(); err != nil {

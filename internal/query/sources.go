@@ -92,7 +92,7 @@ func (s sources) past(n *plan.Past) (string, error) {
 // DescribeChanges says how a plan would fetch the rows of each CHANGES() in it.
 func (r Runner) DescribeChanges(ctx context.Context, root plan.Node) (lines []string, err error) {
 	way := func(rows txn.Rows) string {
-		if rows.IDs.Len() == 0 || txn.ByKey(rows.IDs) {
+		if rows.IDs.Len() == 0 || rows.ByKey() {
 			return fmt.Sprintf("%d by key", rows.IDs.Len())
 		}
 		return fmt.Sprintf("%d by scan", rows.IDs.Len())

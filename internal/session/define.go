@@ -60,7 +60,9 @@ func (r *run) defineOnce() (result *Result, err error) {
 	} else {
 		r.transaction = r.service.Store.Begin()
 	}
-	result = &Result{}
+	if result = (&Result{}); define.Read != nil {
+		*define.Read = r.transaction.Snapshot().Commit
+	}
 	for _, write := range define.Writes {
 		if !r.isCurrent(write) {
 			return nil, catalog.ErrChanged

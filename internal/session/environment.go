@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/system"
@@ -81,10 +82,14 @@ func (r *run) System(name string, about catalog.Name) (*plan.Query, error) {
 	r.describing = true
 	source := system.Source{
 		Snapshot: r.transaction.Snapshot(), Session: r, About: about, User: r.activity.User, Started: r.service.Started,
-		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes, Gates: &r.service.Gates,
+		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes, Gates: &r.service.Gates, Cubes: r.service.Cubes,
 		Queries: func() ([]workload.Entry, error) { return r.service.Log.Entries(r.service.namer(r.ctx)) },
 	}
 	return source.Table(name)
+}
+
+func (r *run) Maintainable(view *catalog.View, in *catalog.Catalog) error {
+	return cube.Maintainable(view, in)
 }
 
 func (r *run) Lock(table *catalog.Table, row int64) error {

@@ -109,7 +109,7 @@ func (r *run) execute() (_ *Result, err error) {
 	case *syntax.Transaction:
 		return &Result{}, r.control(r.ctx, tree)
 	case *syntax.CreateDatabase, *syntax.CreateTable, *syntax.CreateView, *syntax.AlterTable, *syntax.Rename, *syntax.Truncate, *syntax.Drop, *syntax.Recover,
-		*syntax.ResourceGroup:
+		*syntax.ResourceGroup, *syntax.RefreshView:
 		return r.outsideTransaction()
 	case *syntax.Insert:
 		if tree.Verb == "OVERWRITE" {
@@ -182,7 +182,9 @@ func (r *run) choosePaths(root plan.Node) (plan.Node, error) {
 	}
 	if r.releaseCubes(); r.settings.rewrite {
 		r.rewrite = r.service.Cubes.Rewrite(r.ctx, r.transaction, root, runner.General)
-		root, r.entry.Cubes = r.rewrite.Root, r.rewrite.Cubes
+		if root, r.entry.Cubes = r.rewrite.Root, r.rewrite.Cubes; r.group != nil {
+			r.rewrite.Count()
+		}
 	}
 	r.noteReads(root)
 	return runner.ShortCuts(root)
@@ -237,7 +239,7 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 		lines = append(lines, "  "+line)
 	}
 	if r.rewrite != nil {
-		lines = append(lines, r.rewrite.Skipped()...)
+		lines = append(lines, r.rewrite.Explain()...)
 	}
 	changes, err := r.runner().DescribeChanges(r.ctx, root)
 	if lines = append(lines, changes...); err != nil {

@@ -35,13 +35,15 @@ type retained struct {
 // Sweep deletes the hidden tables of statements that a crash cut short. No statement may be running.
 func (s *Service) Sweep() { s.emptyBin(true) }
 
-// Upkeep ends idle transactions, empties the bin of what has expired, applies the tables' rules of retention
-// and saves the query log, until ctx ends.
+// Upkeep ends idle transactions, empties the bin of what has expired, applies the tables' rules of retention,
+// refreshes views and saves the query log, until ctx ends.
 func (s *Service) Upkeep(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
 	var last map[catalog.ID]retained
 	jobs.Go(func() { every(ctx, expiryInterval, s.expireIdle) })
+	pauses := map[catalog.ID]time.Time{}
+	jobs.Go(func() { every(ctx, expiryInterval, func() { s.refreshViews(ctx, pauses) }) })
 	jobs.Go(func() { every(ctx, logInterval, s.SaveLog) })
 	every(ctx, upkeepInterval, func() {
 		s.emptyBin(false)
@@ -91,7 +93,8 @@ func (s *Service) retainAll(ctx context.Context, last map[catalog.ID]retained) m
 		was, now := last[table.ID], retained{commit: snapshot.Table(table.ID).Commit, version: table.Version, at: time.Now()}
 		changed := (now.commit != was.commit || now.version != was.version) && now.at.After(was.pause)
 		if next[table.ID] = was; changed || !now.at.Truncate(retentionInterval).Equal(was.at.Truncate(retentionInterval)) {
-			if err := s.retain(ctx, table); err != nil && ctx.Err() == nil {
+			retain := &syntax.AlterTable{Name: syntax.Name{Parts: []string{table.Database, table.Name}}, Actions: []syntax.Action{syntax.Retain{}}}
+			if err := s.runAsRoot(ctx, retain); err != nil && ctx.Err() == nil {
 				s.Store.Logger.Warn("a table's retention was not applied", "table", table.Name, "cause", err)
 			}
 			now.pause = time.Now().Add(retentionShare * time.Since(now.at))
@@ -101,11 +104,11 @@ func (s *Service) retainAll(ctx context.Context, last map[catalog.ID]retained) m
 	return next
 }
 
-func (s *Service) retain(ctx context.Context, table *catalog.Table) error {
+// runAsRoot runs a statement of the server's own.
+func (s *Service) runAsRoot(ctx context.Context, tree syntax.Statement) error {
 	session := s.Open()
 	defer session.Close()
 	session.activity.User, session.settings.readOnly = auth.Root, false
-	tree := &syntax.AlterTable{Name: syntax.Name{Parts: []string{table.Database, table.Name}}, Actions: []syntax.Action{syntax.Retain{}}}
 	_, err := session.Execute(ctx, &Statement{tree: tree}, nil)
 	return err
 }

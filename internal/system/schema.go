@@ -43,9 +43,10 @@ func informationSchema() map[string]table {
 			INDEX_LENGTH# DATA_FREE# CREATE_TIME@ UPDATE_TIME@ CHECK_TIME@ CHECKSUM# PARTITION_COMMENT NODEGROUP TABLESPACE_NAME`, eachTable(partitions)},
 		"tables_config": {`TABLE_SCHEMA TABLE_NAME TABLE_ENGINE TABLE_MODEL PRIMARY_KEY PARTITION_KEY DISTRIBUTE_KEY DISTRIBUTE_TYPE DISTRIBUTE_BUCKET#
 			SORT_KEY PROPERTIES TABLE_ID#`, eachTable(configuration)},
-		"views":              {ofTable + "VIEW_DEFINITION CHECK_OPTION IS_UPDATABLE DEFINER SECURITY_TYPE CHARACTER_SET_CLIENT COLLATION_CONNECTION", views},
-		"materialized_views": {"MATERIALIZED_VIEW_ID# TABLE_SCHEMA TABLE_NAME REFRESH_TYPE IS_ACTIVE MATERIALIZED_VIEW_DEFINITION", cubes},
-		"processlist":        {"ID# USER HOST DB COMMAND TIME# STATE INFO RESOURCE_GROUP", processes},
+		"views": {ofTable + "VIEW_DEFINITION CHECK_OPTION IS_UPDATABLE DEFINER SECURITY_TYPE CHARACTER_SET_CLIENT COLLATION_CONNECTION", views},
+		"materialized_views": {`MATERIALIZED_VIEW_ID# TABLE_SCHEMA TABLE_NAME REFRESH_TYPE IS_ACTIVE INACTIVE_REASON LAST_REFRESH_TIME@ TABLE_ROWS# DATA_LENGTH#
+			CHANGE_SET_ROWS# HITS# MATERIALIZED_VIEW_DEFINITION`, cubes},
+		"processlist": {"ID# USER HOST DB COMMAND TIME# STATE INFO RESOURCE_GROUP", processes},
 		"query_log": {`QUERY_ID START_TIME@ CONNECTION_ID# USER HOST DB RESOURCE_GROUP STATEMENT DURATION_US# QUEUED_US# ROW_COUNT# ERROR_CODE# ERROR
 			TABLES PARTITIONS CUBES`, queries},
 		"session_variables": {ofVariable, variables(false)},
@@ -234,9 +235,23 @@ func views(s *Source, add emit) error {
 
 func cubes(s *Source, add emit) error {
 	for _, r := range s.relations() {
-		if cube := s.Snapshot.Catalog.Cube(r.Database, r.Name.Name); cube != nil {
-			add(int64(cube.ID), r.Database, r.Name.Name, "SYNC", "true", cube.Query)
+		view := s.Snapshot.Catalog.Cube(r.Database, r.Name.Name)
+		if view == nil {
+			continue
 		}
+		kind, status := "SYNC", s.Cubes.Status(view.ID)
+		var refreshed any
+		if view.Result != nil {
+			rows := s.Snapshot.Table(view.Result.ID)
+			if kind, status.Cells, status.Bytes = "MANUAL", rows.Visible.Len(), rows.Bytes(); view.Refresh.Automatic {
+				kind = "ASYNC"
+			}
+		}
+		if view.Refreshed != nil {
+			refreshed = view.Refreshed.At
+		}
+		add(int64(view.ID), r.Database, r.Name.Name, kind, status.Problem == nil, when(status.Problem != nil, status.Problem), refreshed,
+			status.Cells, status.Bytes, status.Changes, status.Hits, view.Query)
 	}
 	return nil
 }

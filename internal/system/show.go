@@ -55,10 +55,13 @@ func createView(more ...any) func(*Source, emit) error {
 		if view == nil {
 			return fault.New(fault.Invalid, "'%s.%s' is not a view", s.About.Database, s.About.Name)
 		}
-		if s.Snapshot.Catalog.Cube(view.Database, view.Name) != nil {
-			kind = "MATERIALIZED VIEW"
+		clauses := ""
+		if cube := s.Snapshot.Catalog.Cube(view.Database, view.Name); cube != nil {
+			if kind = "MATERIALIZED VIEW"; cube.Refresh != nil {
+				clauses = " " + cube.Refresh.Text
+			}
 		}
-		add(append([]any{view.Name, syntax.PrintView(kind, view)}, more...)...)
+		add(append([]any{view.Name, syntax.PrintView(kind, view, clauses)}, more...)...)
 		return nil
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -30,6 +31,7 @@ type Source struct {
 	Warnings  []*fault.Error
 	Variables func(global bool) map[string]string
 	Processes func() []Process
+	Cubes     *cube.Set
 	Gates     *workload.Gates
 	Queries   func() ([]workload.Entry, error)
 }

@@ -32,6 +32,8 @@ type Session interface {
 	Number(table *catalog.Table, given types.Value) (types.Value, error)
 	// NextNumber returns the number that it would give now.
 	NextNumber(table *catalog.Table) int64
+	// Maintainable returns why a materialized view cannot be a cube; nil if it can.
+	Maintainable(view *catalog.View, in *catalog.Catalog) error
 	// Lock makes a row count as changed by the transaction.
 	Lock(table *catalog.Table, row int64) error
 	// Sleep waits, unless the statement is cancelled.
@@ -124,10 +126,10 @@ func Statement(statement syntax.Statement, environment Environment) (bound plan.
 }
 
 // Cube binds a cube's defining query.
-func Cube(cube *catalog.Cube, in *catalog.Catalog) (query *plan.Query, err error) {
+func Cube(view *catalog.View, in *catalog.Catalog) (query *plan.Query, err error) {
 	defer recoverFailure(&err)
 	b := binder{Environment: Environment{Catalog: in}}
-	return b.view(syntax.At(0), &cube.View), nil
+	return b.view(syntax.At(0), view), nil
 }
 
 // view binds a view's query. An error in it is placed where the view is used.

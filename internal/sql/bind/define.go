@@ -39,7 +39,9 @@ func (b *binder) define(statement syntax.Statement) plan.Statement {
 	case *syntax.CreateTable:
 		define = b.createTable(s)
 	case *syntax.CreateView:
-		define = b.lenient(s, *b.createView(s), s.IfNotExists, fault.TableExists)
+		define = b.createView(s)
+	case *syntax.RefreshView:
+		define = b.refreshView(s)
 	case *syntax.AlterTable:
 		define = b.alterTable(s)
 	case *syntax.Rename:
@@ -147,43 +149,4 @@ func (b *binder) setProperties(kept map[string]string, list []syntax.Property, o
 			delete(kept, key)
 		}
 	}
-}
-
-func (b *binder) createView(s *syntax.CreateView) *catalog.Change {
-	name := b.qualified(s.Name)
-	checkName(s, name.Name, maxName)
-	b.setProperties(map[string]string{}, s.Properties, false)
-	view := catalog.View{
-		Database: name.Database, Name: name.Name, Query: s.Text, QueryDatabase: b.Database, ColumnNames: s.Columns, Comment: s.Comment,
-		Mode: uint8(s.Mode),
-	}
-	stored := binder{Environment: Environment{Catalog: b.Catalog, Database: b.Database}}
-	if !s.Materialized {
-		stored.Session = b.Session
-	}
-	if len(b.Parameters) > 0 {
-		fail(s.Query, fault.Invalid, "a view cannot have parameters")
-	}
-	query := renamed(s, stored.query(s.Query, nil), s.Columns)
-	for i, column := range query.Names {
-		if slices.ContainsFunc(query.Names[:i], func(other string) bool { return strings.EqualFold(other, column) }) {
-			fail(s.Query, fault.DuplicateColumn, "Duplicate column name '%s'", column)
-		}
-	}
-	switch {
-	case s.OrReplace:
-		// The new query must not reach the view itself.
-		if next, err := b.Catalog.Apply(&catalog.Change{ReplaceView: &view}, 0); err == nil {
-			stored.Catalog = next
-			stored.query(s.Query, nil)
-		}
-		return &catalog.Change{ReplaceView: &view}
-	case !s.Materialized:
-		return &catalog.Change{CreateView: &view}
-	}
-	cube := &catalog.Cube{View: view}
-	if !plan.Any(query.Root, func(scan *plan.Scan) bool { cube.Table = scan.Table.FullName(); return true }) {
-		fail(s.Query, fault.Invalid, "a materialized view must read a table")
-	}
-	return &catalog.Change{CreateCube: cube}
 }

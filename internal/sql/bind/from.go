@@ -59,8 +59,11 @@ func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
 		return b.storedRows(r)
 	}
 	refuseHistory()
-	// A materialized view stands for its query, which the cube then answers.
 	b.needSession(r, "another view")
+	if cube := b.Catalog.Cube(name.Database, name.Name); cube != nil && cube.Result != nil {
+		return scanOf(cube.Result, r.Alias)
+	}
+	// A cube stands for its query, which it then answers.
 	if r.Alias != "" {
 		name = catalog.Name{Name: r.Alias}
 	}

@@ -19,24 +19,34 @@ func (b *binder) moment(e syntax.Expr, timed bool) catalog.Moment {
 	if parameter, ok := e.(*syntax.Parameter); ok && parameter.Index >= len(b.Parameters) {
 		return catalog.Moment{}
 	}
-	given, ok := b.expr(e, &scope{}).(*plan.Literal)
-	if !ok || !given.Value.Valid {
-		fail(e, fault.Invalid, "a point in a table's history must be a constant, and not NULL")
-	}
 	if !timed {
+		given := b.point(e)
 		return catalog.AtCommit(uint64(b.count(&syntax.Literal{At: syntax.At(e.Offset()), Constant: types.Constant{Type: given.Of, Value: given.Value}})))
 	}
-	datetime := types.Of(types.Datetime)
-	value, err := types.Convert(given.Value, given.Of, datetime)
-	if err != nil {
-		fail(e, fault.BadValue, "FOR TIMESTAMP AS OF needs a date and time")
-	}
-	t := value.Time(datetime)
-	t = time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), b.Session.Zone())
+	t := b.instant(e, "FOR TIMESTAMP AS OF")
 	if t.After(time.Now()) {
 		fail(e, fault.Invalid, "%v is in the future", catalog.AtTime(t))
 	}
 	return catalog.AtTime(t)
+}
+
+func (b *binder) point(e syntax.Expr) *plan.Literal {
+	given, ok := b.expr(e, &scope{}).(*plan.Literal)
+	if !ok || !given.Value.Valid {
+		fail(e, fault.Invalid, "a version or a time must be a constant, and not NULL")
+	}
+	return given
+}
+
+// instant binds a clause's time, in the session's zone.
+func (b *binder) instant(e syntax.Expr, clause string) time.Time {
+	given, datetime := b.point(e), types.Of(types.Datetime)
+	value, err := types.Convert(given.Value, given.Of, datetime)
+	if err != nil {
+		fail(e, fault.BadValue, "%s needs a date and time", clause)
+	}
+	t := value.Time(datetime)
+	return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), b.Session.Zone())
 }
 
 func pastOf(scan *plan.Scan, at catalog.Moment) *plan.Past {

@@ -48,8 +48,8 @@ func aggregate(n *plan.Aggregate) step {
 				place, places[string(key)], results = len(results), len(results), append(results, start(values[:width]))
 			}
 			for i, value := range values[width:] {
-				if value.Valid {
-					steps[i](&results[place][width+i], value)
+				if value.Valid && !steps[i](&results[place][width+i], value) {
+					return nil, function.ErrOverflow
 				}
 			}
 		}

@@ -27,6 +27,8 @@ func Compile(node plan.Node) Program {
 		return then(n.Input, filter(n))
 	case *plan.Project:
 		return then(n.Input, project(n))
+	case *plan.SetOperation:
+		return union(n)
 	case *plan.Aggregate:
 		return then(n.Input, aggregate(n))
 	case *plan.Sort:
@@ -73,7 +75,28 @@ func values(n *plan.Values) Program {
 	}
 }
 
+func union(n *plan.SetOperation) Program {
+	inputs := make([]Program, len(n.Inputs))
+	for i, input := range n.Inputs {
+		if inputs[i] = Compile(input); inputs[i] == nil || n.Kind != plan.UnionAll {
+			return nil
+		}
+	}
+	return func() (all []types.Row, err error) {
+		for _, input := range inputs {
+			rows, err := input()
+			if all = append(all, rows...); err != nil {
+				return nil, err
+			}
+		}
+		return all, nil
+	}
+}
+
 func project(n *plan.Project) step {
+	if slices.EqualFunc(n.Exprs, n.Input.Columns(), func(e plan.Expr, column *plan.Column) bool { return e == column }) {
+		return func(rows []types.Row) ([]types.Row, error) { return rows, nil }
+	}
 	exprs := function.CompileAll(n.Exprs, n.Input.Columns())
 	if exprs == nil {
 		return nil

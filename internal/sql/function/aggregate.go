@@ -254,31 +254,32 @@ func MeasureType(measure plan.Measure) types.Type {
 	return largeint
 }
 
-// Step takes one more value, which is not NULL, into a primitive's result.
-type Step func(result *types.Value, value types.Value)
+// Step takes one more value, which is not NULL, into a primitive's result. It reports false on an overflow.
+type Step func(result *types.Value, value types.Value) bool
 
-// StepOf returns the Go form of a primitive; nil if it has none. A sum has one where it cannot overflow or round.
+// StepOf returns the Go form of a primitive; nil if it has none. A sum has one unless it rounds.
 func StepOf(measure plan.Measure) Step {
 	switch {
 	case measure.Distinct:
 		return nil
 	case measure.Primitive == plan.Count:
-		return func(result *types.Value, _ types.Value) { result.Num.Lo++ }
+		return func(result *types.Value, _ types.Value) bool { result.Num.Lo++; return true }
 	case measure.Arg == nil || !measure.Arg.Type().IsScalar():
 		return nil
 	}
 	t := measure.Arg.Type()
 	switch sign := map[plan.Primitive]int{plan.Min: -1, plan.Max: 1}[measure.Primitive]; {
-	case measure.Primitive == plan.Sum && !t.IsFloat() && !t.Wide():
-		return func(result *types.Value, value types.Value) {
+	case measure.Primitive == plan.Sum && !t.IsFloat():
+		return func(result *types.Value, value types.Value) bool {
 			result.Valid = true
-			result.Num.Accumulate(&value.Num)
+			return result.Num.Accumulate(&value.Num) >= 0
 		}
 	case sign != 0:
-		return func(result *types.Value, value types.Value) {
+		return func(result *types.Value, value types.Value) bool {
 			if !result.Valid || types.Compare(t, value, *result)*sign > 0 {
 				*result = value
 			}
+			return true
 		}
 	}
 	return nil

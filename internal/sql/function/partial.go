@@ -3,7 +3,9 @@ package function
 import (
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -16,6 +18,8 @@ type Partial struct {
 	// Terms are what one row adds to each sum. NULL adds nothing. The first
 	// counts the rows in which the measure's argument is not NULL.
 	Terms []plan.Expr
+	// Of is the expression whose values the first term counts; nil for rows.
+	Of plan.Expr
 	// Finish gives the measure from the sums, which are NULL over no rows.
 	Finish func(sums []plan.Expr) plan.Expr
 }
@@ -26,9 +30,11 @@ func PartialOf(measure plan.Measure) (Partial, bool) {
 	case measure.Distinct:
 		return Partial{}, false
 	case measure.Primitive == plan.Count:
-		return Partial{[]plan.Expr{presence(measure.Arg)}, func(sums []plan.Expr) plan.Expr {
+		return Partial{[]plan.Expr{presence(measure.Arg)}, measure.Arg, func(sums []plan.Expr) plan.Expr {
 			return Coerce(Coalesce(sums[0], Integer(0)), bigint)
 		}}, true
+	case strings.HasPrefix(string(measure.Primitive), "var_") || strings.HasPrefix(string(measure.Primitive), "stddev_"):
+		return partialSpread(measure), true
 	case measure.Primitive != plan.Sum:
 		return Partial{}, false
 	}
@@ -41,7 +47,7 @@ func PartialOf(measure plan.Measure) (Partial, bool) {
 		}
 		total = func(sums []plan.Expr) plan.Expr { return build(joinLimbs, double, sums...) }
 	}
-	return Partial{terms, func(sums []plan.Expr) plan.Expr {
+	return Partial{terms, measure.Arg, func(sums []plan.Expr) plan.Expr {
 		return If(greater.of(sums[0], Integer(0)), total(sums[1:]), &plan.Literal{})
 	}}, true
 }
@@ -68,28 +74,99 @@ func limb(index int) *plan.Function {
 			if magnitude := math.Abs(f); f != 0 && !(magnitude < 0x1p90 && magnitude >= 0x1p-127) {
 				return v, fault.New(fault.OutOfRange, "%g is too large or too small to be summed exactly", f)
 			}
-			for range index {
-				f = math.Ldexp(f-math.Trunc(f), limbBits)
-			}
-			high := math.Trunc(math.Ldexp(math.Abs(f), -64))
-			n := types.Int128{Hi: int64(high), Lo: uint64(math.Abs(f) - math.Ldexp(high, 64))}
-			if f < 0 {
-				n = n.Neg()
-			}
-			return types.NewInt128(n), nil
+			return types.NewInt128(limbOf(f, index)), nil
 		}),
 	}
+}
+
+func limbOf(f float64, index int) types.Int128 {
+	for range index {
+		f = math.Ldexp(f-math.Trunc(f), limbBits)
+	}
+	high := math.Trunc(math.Ldexp(math.Abs(f), -64))
+	n := types.Int128{Hi: int64(high), Lo: uint64(math.Abs(f) - math.Ldexp(high, 64))}
+	if f < 0 {
+		return n.Neg()
+	}
+	return n
+}
+
+// squareLimbs are the same for the exact square of a DOUBLE. They start one limb higher, and end one lower.
+var squareLimbs = [...]*plan.Function{squareLimb(0), squareLimb(1), squareLimb(2), squareLimb(3), squareLimb(4)}
+
+func squareLimb(index int) *plan.Function {
+	return &plan.Function{
+		Name: "square limb " + strconv.Itoa(index),
+		Native: unary(func(_ *plan.Call, v types.Value) (types.Value, error) {
+			f := v.Float()
+			if magnitude := math.Abs(f); f != 0 && !(magnitude < 0x1p89 && magnitude >= 0x1p-80) {
+				return v, fault.New(fault.OutOfRange, "%g is too large or too small to be squared exactly", f)
+			}
+			rounded := float64(f * f)
+			limb := limbOf(math.Ldexp(rounded, -limbBits), index)
+			limb.Accumulate(new(limbOf(math.Ldexp(math.FMA(f, f, -rounded), -limbBits), index)))
+			return types.NewInt128(limb), nil
+		}),
+	}
+}
+
+// fromLimbs returns the number that sums of limbs make, in units of the last.
+func fromLimbs(sums types.Row) *big.Int {
+	total := new(big.Int)
+	for _, sum := range sums {
+		total.Lsh(total, limbBits).Add(total, sum.Num.Big())
+	}
+	return total
+}
+
+// partialSpread makes a variance or a standard deviation from the exact sums of the values and of their squares.
+func partialSpread(measure plan.Measure) Partial {
+	arg := measure.Arg
+	if call, ok := arg.(*plan.Call); ok && call.Function == lenientCast && call.Args[0].Type().IsExact() && !call.Args[0].Type().Wide() {
+		arg = call.Args[0]
+	}
+	terms, summed := []plan.Expr{presence(arg)}, 1
+	var units, squareUnits *big.Int
+	if arg.Type().IsFloat() {
+		for _, limb := range slices.Concat(limbs[:], squareLimbs[:]) {
+			terms = append(terms, build(limb, largeint, arg))
+		}
+		summed, units, squareUnits = len(limbs), new(big.Int).Lsh(big.NewInt(1), 2*limbBits), new(big.Int).Lsh(big.NewInt(1), 3*limbBits)
+	} else {
+		wide := arg
+		if arg.Type().IsInteger() {
+			wide = Coerce(arg, largeint)
+		}
+		square, _ := Call("*", wide, wide)
+		scaled := func(e plan.Expr) *big.Int {
+			return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(e.Type().Scale)), nil)
+		}
+		terms, units, squareUnits = append(terms, arg, square), scaled(arg), scaled(square)
+	}
+	kind, sample, _ := strings.Cut(string(measure.Primitive), "_")
+	return Partial{terms, arg, func(sums []plan.Expr) plan.Expr {
+		return InGo(string(measure.Primitive), false, double, func(v types.Row) (types.Value, error) {
+			count := v[0].Int()
+			divisor := count - types.NewBool(sample == "samp").Int()
+			if divisor <= 0 {
+				return types.Value{}, nil
+			}
+			sum, squares := new(big.Rat).SetFrac(fromLimbs(v[1:1+summed]), units), new(big.Rat).SetFrac(fromLimbs(v[1+summed:]), squareUnits)
+			squares.Sub(squares, sum.Mul(sum, sum).Quo(sum, big.NewRat(count, 1)))
+			variance, _ := squares.Quo(squares, big.NewRat(divisor, 1)).Float64()
+			if kind == "stddev" {
+				variance = math.Sqrt(variance)
+			}
+			return types.NewFloat(variance), nil
+		}, sums...)
+	}}
 }
 
 // joinLimbs rounds the exact sum once.
 var joinLimbs = &plan.Function{
 	Name: "join limbs",
 	Native: variadic(func(_ *plan.Call, sums types.Row) (types.Value, error) {
-		total := new(big.Int)
-		for _, sum := range sums {
-			total.Lsh(total, limbBits).Add(total, sum.Num.Big())
-		}
-		f, _ := total.Float64()
+		f, _ := fromLimbs(sums).Float64()
 		return types.NewFloat(math.Ldexp(f, -limbBits*(len(sums)-1))), nil
 	}),
 }
@@ -115,14 +192,5 @@ func Nullable(e plan.Expr, column func(*plan.Column) bool) bool {
 			return !plainArithmetic(part.Function)
 		}
 		return true
-	})
-}
-
-// CanFail reports whether an expression may be an error on some row. It errs towards yes.
-func CanFail(e plan.Expr) bool {
-	return plan.Contains(e, func(part plan.Expr) bool {
-		call, ok := part.(*plan.Call)
-		return ok && call.Of != boolean && !call.Of.IsTemporal() &&
-			(len(call.Args) == 0 || !call.Args[0].Type().IsTemporal())
 	})
 }

@@ -207,7 +207,7 @@ func Union(a, b plan.Expr) plan.Expr {
 
 // collected is the array of an argument's values. Repeats count only in a percentile.
 func collected(arg plan.Expr, measure Measurer) plan.Expr {
-	return measure(plan.Measure{Primitive: list, Distinct: arg.Type() != percentile, Arg: arg})
+	return measure(plan.Measure{Primitive: list, Distinct: arg.Type() != percentile, IgnoreNulls: arg.Type() != percentile, Arg: arg})
 }
 
 // uniting defines the union of sketches of a type.

@@ -57,7 +57,9 @@ type Define struct {
 	Writes []*Write
 	// Counted, if set, is the write whose rows the statement reports.
 	Counted *Write
-	Change  catalog.Change
+	// Read, if set, is given the commit that the writes read.
+	Read   *uint64
+	Change catalog.Change
 }
 
 // Then adds steps to the change.

@@ -143,6 +143,47 @@ func Same(a, b Expr) bool {
 	return false
 }
 
+// symmetric has the functions whose arguments may come in any order.
+var symmetric = map[string]bool{And: true, Or: true, Equal: true, "<>": true, "<=>": true, "+": true, "*": true}
+
+// Alike is Same, but for the order of operands where that makes no difference.
+func Alike(a, b Expr) bool {
+	x, isCall := a.(*Call)
+	y, both := b.(*Call)
+	if !isCall || !both || a == b {
+		return Same(a, b)
+	}
+	if x.Of != y.Of || x.Function.Volatile || len(x.Args) != len(y.Args) || x.size != y.size {
+		return false
+	}
+	switch name := x.Function.Name; {
+	case name != y.Function.Name:
+		return mirrored[name] == y.Function.Name && Alike(x.Args[0], y.Args[1]) && Alike(x.Args[1], y.Args[0])
+	case symmetric[name]:
+		return permuted(x.Args, y.Args)
+	case name == InList:
+		return Alike(x.Args[0], y.Args[0]) && permuted(x.Args[1:], y.Args[1:])
+	}
+	return slices.EqualFunc(x.Args, y.Args, Alike)
+}
+
+// permuted reports whether two lists of one length have alike items. Long ones must have them in order.
+func permuted(a, b []Expr) bool {
+	if len(a) > 64 {
+		return slices.EqualFunc(a, b, Alike)
+	}
+	var taken uint64
+	return !slices.ContainsFunc(a, func(item Expr) bool {
+		for i, other := range b {
+			if taken&(1<<i) == 0 && Alike(item, other) {
+				taken |= 1 << i
+				return false
+			}
+		}
+		return true
+	})
+}
+
 // Same reports whether two measures are spelled alike.
 func (m Measure) Same(other Measure) bool {
 	return m.Primitive == other.Primitive && m.Distinct == other.Distinct && m.IgnoreNulls == other.IgnoreNulls &&

@@ -1,5 +1,11 @@
 package syntax
 
+import (
+	"strings"
+
+	"github.com/freshetdb/freshet/internal/catalog"
+)
+
 func (p *parser) object(verb string) Object {
 	switch {
 	case p.acceptAny("DATABASE", "SCHEMA") != "":
@@ -95,7 +101,7 @@ func (p *parser) createView(view *CreateView) Statement {
 		})
 	}
 	for !p.accept("AS") {
-		p.refuse("on a view", "REFRESH", "PARTITION BY", "SECURITY")
+		p.refuse("on a view", "SECURITY")
 		switch {
 		case p.is("COMMENT"):
 			view.Comment = p.comment()
@@ -103,6 +109,11 @@ func (p *parser) createView(view *CreateView) Statement {
 			p.distribution()
 		case view.Materialized && p.accept("ORDER", "BY"):
 			parenthesized(p, p.name)
+		case view.Materialized && p.accept("PARTITION", "BY"):
+			p.partitioning()
+			view.Partitioned = true
+		case view.Materialized && view.Refresh == nil && p.is("REFRESH"):
+			p.refresh(view)
 		case view.Materialized && p.is("PROPERTIES"):
 			view.Properties = p.properties()
 		default:
@@ -113,4 +124,38 @@ func (p *parser) createView(view *CreateView) Statement {
 	view.Query = p.query()
 	view.Text, view.Mode = p.since(start), p.mode
 	return view
+}
+
+func (p *parser) refresh(view *CreateView) {
+	start := p.advance().start
+	view.Refresh = &catalog.Refresh{Deferred: p.acceptAny("IMMEDIATE", "DEFERRED") == "DEFERRED"}
+	if view.Refresh.Automatic = p.acceptAny("ASYNC", "SCHEDULE") != ""; !view.Refresh.Automatic {
+		p.accept("MANUAL")
+	} else {
+		if p.accept("START") {
+			view.Start = p.primary()
+		}
+		if p.accept("EVERY") {
+			p.expect("(", "INTERVAL")
+			view.Every, view.Unit = p.primary(), strings.ToUpper(p.word())
+			p.expect(")")
+		}
+	}
+	view.Refresh.Text = p.since(start)
+}
+
+// refreshView reads the rest of REFRESH MATERIALIZED VIEW. A refresh is always whole, and done when it returns.
+func (p *parser) refreshView() Statement {
+	if !p.accept("MATERIALIZED", "VIEW") {
+		p.refuseObject("REFRESH")
+	}
+	refresh := &RefreshView{p.name()}
+	if p.accept("PARTITION", "START") {
+		p.primary()
+		p.expect("END")
+		p.primary()
+	}
+	p.accept("FORCE")
+	_ = p.accept("WITH", "SYNC", "MODE") || p.accept("WITH", "ASYNC", "MODE")
+	return refresh
 }

@@ -193,10 +193,10 @@ func printProperties(properties map[string]string) string {
 }
 
 // PrintView spells the statement that makes a view. kind is VIEW or MATERIALIZED VIEW.
-func PrintView(kind string, view *catalog.View) string {
+func PrintView(kind string, view *catalog.View, clauses string) string {
 	text := "CREATE " + kind + " " + QuoteName(view.Name)
 	if view.ColumnNames != nil {
 		text += " " + inParentheses(view.ColumnNames)
 	}
-	return text + comment(" ", view.Comment) + " AS " + view.Query
+	return text + comment(" ", view.Comment) + clauses + " AS " + view.Query
 }

@@ -4,7 +4,7 @@ import "strings"
 
 // otherStatements start statements of the dialect that are not implemented.
 var otherStatements = wordSet(`admin backup cache call cancel check deallocate do execute export flush grant
-	install load merge optimize pause prepare refresh restore resume revoke stop submit suspend uninstall`)
+	install load merge optimize pause prepare restore resume revoke stop submit suspend uninstall`)
 
 func (p *parser) statement() Statement {
 	at := p.here()
@@ -35,6 +35,8 @@ func (p *parser) statement() Statement {
 	case "TRUNCATE":
 		p.accept("TABLE")
 		return &Truncate{p.tableName()}
+	case "REFRESH":
+		return p.refreshView()
 	case "RECOVER":
 		return p.recover()
 	case "RENAME":

@@ -198,7 +198,16 @@ type CreateView struct {
 	Query        *Query
 	Text         string
 	Mode         Mode
+	// Refresh is nil without the clause. Start and Every are what it has of a schedule, the latter as a number and a unit.
+	Refresh     *catalog.Refresh
+	Start       Expr
+	Every       Expr
+	Unit        string
+	Partitioned bool
 }
+
+// RefreshView is REFRESH MATERIALIZED VIEW.
+type RefreshView struct{ Name }
 
 // Object is a kind of thing that a statement names.
 type Object uint8

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -188,34 +187,45 @@ func selection(schema *catalog.Table, ordinals []int) string {
 // given ids, which need not be visible any more. The ordinals are those of any
 // version of the table's schema. A snapshot must pin the table.
 func (t *Table) Scan(inputs *engine.Inputs, schema *catalog.Table, ordinals []int, ids rowid.Set) (string, error) {
-	first, end := ids.Bounds()
-	filter := fmt.Sprintf("%[1]s AND %[2]s >= %[3]d AND %[2]s < %[4]d", where(inputs, ids), columns.IDColumn, first, end)
-	if keys := keysOf(ids); keys != nil {
-		filter = fmt.Sprintf(" WHERE %s IN (%s)", columns.IDColumn, strings.Join(keys, ", "))
+	if ids.Identity() == t.Visible.Identity() {
+		return t.scan(inputs, schema, selection(schema, ordinals), t.visibleFilter(inputs), nil)
 	}
-	return t.scan(inputs, schema, selection(schema, ordinals), filter, nil)
+	var parts []string
+	for _, run := range runsOf(ids) {
+		filter := fmt.Sprintf("%[1]s AND %[2]s >= %[3]d AND %[2]s < %[4]d", where(inputs, ids), columns.IDColumn, run[0], run[1])
+		part, err := t.scan(inputs, schema, selection(schema, ordinals), filter, nil)
+		if parts = append(parts, part); err != nil {
+			return "", err
+		}
+	}
+	return "(" + strings.Join(parts, " UNION ALL ") + ")", nil
 }
 
-// The executor skips the blocks of blockRows ids that have none of a list of keys. Planning a key costs as much as testing keyRows ids.
-const blockRows, keyRows = 122_880, 4096
+// fetchRows is how many ids a scan tests in the time that it takes to fetch one run of them, for which the executor reads only their blocks.
+const fetchRows = 400_000
 
-// ByKey reports whether Scan fetches versions by their ids, which costs less than testing all between the first and the last.
-func ByKey(ids rowid.Set) bool { return keysOf(ids) != nil }
-
-func keysOf(ids rowid.Set) (keys []string) {
-	first, end := ids.Bounds()
-	budget, block := max(end-first, blockRows+keyRows)-ids.Len()*keyRows, int64(-1)
-	for id, end := range ids.Ranges() {
-		for ; id < end && budget >= 0; id++ {
-			if keys = append(keys, strconv.FormatInt(id, 10)); id/blockRows != block {
-				budget, block = budget-blockRows, id/blockRows
-			}
-		}
-		if budget < 0 {
-			return nil
+// runsOf returns the ranges [first, end) that cost least to read for some ids: one around each that is far from the others, or one for all.
+func runsOf(ids rowid.Set) (runs [][2]int64) {
+	for first, end := range ids.Ranges() {
+		if last := len(runs) - 1; last >= 0 && first-runs[last][1] < fetchRows {
+			runs[last][1] = end
+		} else {
+			runs = append(runs, [2]int64{first, end})
 		}
 	}
-	return keys
+	if runs == nil {
+		return [][2]int64{{}}
+	}
+	return runs
+}
+
+// ByKey reports whether Scan fetches the versions by their ids, and so leaves most of the table unread.
+func (r Rows) ByKey() bool {
+	var cost int64
+	for _, run := range runsOf(r.IDs) {
+		cost += run[1] - run[0]
+	}
+	return 2*cost <= r.Table.stored
 }
 
 // visibleFilter selects the table's rows. Any

@@ -1,0 +1,261 @@
+package cube
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/freshetdb/freshet/internal/query"
+	"github.com/freshetdb/freshet/internal/sql/function"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// cuboid is a cube at one grain. Its value is the sum of its parts, its cells and its tail.
+//
+// Each group has one cell, found through a hash table. A record appends to the tail, and perhaps
+// adds a cell that is all zeros; neither disturbs a reader. A fold adds the tail to the cells, in place.
+type cuboid struct {
+	*definition
+	set   *Set
+	grain grain
+	// terms and extremes are those of the definition that it keeps.
+	terms    []plan.Expr
+	extremes []extreme
+	orders   []order
+
+	cells
+	tail tail
+	// parts have the cells that memory had no room for. With any, there are no rankings.
+	parts  []*part
+	coders []coder
+	// slots is the hash table: each is 0, or one more than a cell.
+	slots []uint32
+	// vacant counts the cells whose sums are all zero, and valueBytes is the memory of the dimensions' values.
+	vacant     int
+	valueBytes int64
+	// group and codes are scratch space.
+	group types.Row
+	codes []uint32
+}
+
+func (s *Set) newCuboid(d *definition, g grain, ranked bool) *cuboid {
+	c := &cuboid{definition: d, set: s, grain: g, terms: d.terms, slots: make([]uint32, 16)}
+	if g.distinct {
+		c.terms = d.terms[:1]
+	} else if ranked {
+		c.extremes = d.extremes
+	}
+	for _, e := range chosen(d.dimensions, g.dimensions) {
+		c.cells.dimensions = append(c.cells.dimensions, dimension{index: &postings{}})
+		c.coders = append(c.coders, coder{float: e.Type().IsFloat(), numbers: map[types.Int128]uint32{}, others: map[types.Value]uint32{}})
+	}
+	for _, e := range c.extremes {
+		c.orders = append(c.orders, orderOf(e.primitive, d.operands[e.operand].Type()))
+	}
+	c.sums, c.rankings = make([][]types.Int128, len(c.terms)), make([][]ranking, len(c.extremes))
+	c.tail = tail{sums: make([][]types.Int128, len(c.terms)), values: make([][]types.Value, len(c.extremes))}
+	c.group, c.codes = make(types.Row, len(g.dimensions)), make([]uint32, len(g.dimensions))
+	return c
+}
+
+// bytes estimates the cuboid's memory.
+func (c *cuboid) bytes() int64 {
+	const rankingBytes = 64 + rankingLength*(valueBytes+8)
+	return int64(c.count)*int64(12+8*len(c.codes)+20*len(c.terms)+rankingBytes*len(c.extremes)) + c.valueBytes
+}
+
+// columns returns new ones for the dimensions and the sums.
+func (c *cuboid) columns() (columns []*plan.Column) {
+	for _, e := range chosen(c.definition.dimensions, c.grain.dimensions) {
+		columns = append(columns, &plan.Column{Name: plan.Text(e), Of: e.Type()})
+	}
+	for _, term := range c.terms {
+		columns = append(columns, &plan.Column{Name: "partial", Of: sumType(term)})
+	}
+	return columns
+}
+
+func hashOf(codes []uint32) (hash uint64) {
+	for _, code := range codes {
+		hash = spread(hash + uint64(code))
+	}
+	return hash
+}
+
+// locate returns the cell of a group, which it adds if need be.
+func (c *cuboid) locate(group types.Row) uint32 {
+	dimensions := c.cells.dimensions
+	for i := range c.codes {
+		code, bytes := c.coders[i].code(&dimensions[i], group[i])
+		c.codes[i], c.valueBytes = code, c.valueBytes+bytes
+	}
+	mask := uint64(len(c.slots) - 1)
+	slot := hashOf(c.codes) & mask
+	for ; c.slots[slot] != 0; slot = (slot + 1) & mask {
+		cell, same := c.slots[slot]-1, 0
+		for same < len(c.codes) && dimensions[same].codes[cell] == c.codes[same] {
+			same++
+		}
+		if same == len(c.codes) {
+			return cell
+		}
+	}
+	for i, code := range c.codes {
+		dimensions[i].codes = append(dimensions[i].codes, code)
+	}
+	for i := range c.sums {
+		c.sums[i] = append(c.sums[i], types.Int128{})
+	}
+	for i := range c.rankings {
+		c.rankings[i] = append(c.rankings[i], ranking{})
+	}
+	c.count, c.vacant = c.count+1, c.vacant+1
+	if c.slots[slot] = uint32(c.count); 2*c.count > len(c.slots) {
+		c.rehash()
+	}
+	return uint32(c.count - 1)
+}
+
+func (c *cuboid) rehash() {
+	c.slots = make([]uint32, 2*len(c.slots))
+	mask := uint64(len(c.slots) - 1)
+	for cell := range c.count {
+		for i := range c.codes {
+			c.codes[i] = c.cells.dimensions[i].codes[cell]
+		}
+		slot := hashOf(c.codes) & mask
+		for c.slots[slot] != 0 {
+			slot = (slot + 1) & mask
+		}
+		c.slots[slot] = uint32(cell + 1)
+	}
+}
+
+// take appends a record to the tail. A NULL term is zero.
+func (c *cuboid) take(record types.Row, retract bool) {
+	for i, at := range c.grain.dimensions {
+		c.group[i] = record[at]
+	}
+	t, operands := &c.tail, record[len(c.definition.dimensions):]
+	t.cells = append(t.cells, c.locate(c.group))
+	for i, term := range operands[len(c.operands):][:len(c.terms)] {
+		if retract {
+			term.Num = term.Num.Neg()
+		}
+		t.sums[i] = append(t.sums[i], term.Num)
+	}
+	for i, e := range c.extremes {
+		value := operands[e.operand]
+		value.Str = strings.Clone(value.Str)
+		t.values[i] = append(t.values[i], value)
+	}
+}
+
+// fold adds so many of the tail's changes to the cells. No reader may be at work.
+func (c *cuboid) fold(count int) error {
+	t, overflow := &c.tail, int64(0)
+	for at, cell := range t.cells[:count] {
+		if c.empty(int(cell)) {
+			c.vacant--
+		}
+		for i, sums := range c.sums {
+			overflow |= sums[cell].Accumulate(&t.sums[i][at])
+		}
+		for i, rankings := range c.rankings {
+			if rankings[cell].change(t.values[i][at], int64(t.sums[0][at].Lo), c.orders[i]); c.sums[0][cell].IsZero() {
+				rankings[cell] = ranking{}
+			}
+		}
+		if c.empty(int(cell)) {
+			c.vacant++
+		}
+	}
+	t.cells = slices.Delete(t.cells, 0, count)
+	for i := range t.sums {
+		t.sums[i] = slices.Delete(t.sums[i], 0, count)
+	}
+	for i := range t.values {
+		t.values[i] = slices.Delete(t.values[i], 0, count)
+	}
+	if overflow < 0 {
+		return function.ErrOverflow
+	}
+	return nil
+}
+
+// put sets the sums of a group that is new.
+func (c *cuboid) put(row types.Row) (cell uint32) {
+	cell = c.locate(row)
+	for i, sums := range c.sums {
+		sums[cell] = row[len(c.codes)+i].Num
+	}
+	c.vacant--
+	return cell
+}
+
+var errNoRoom = errors.New("the cubes have used up their memory")
+
+// build makes a cuboid from the tables, in a part if it would take more than so much memory.
+func (s *Set) build(ctx context.Context, d *definition, g grain, snapshot *txn.Snapshot, room int64) (*cuboid, error) {
+	c := s.newCuboid(d, g, true)
+	sums := summed(d.rowsAt(snapshot), chosen(d.dimensions, g.dimensions), c.terms)
+	err := query.Runner{Engine: s.engine}.Each(ctx, sums, func(row types.Row) error {
+		if row[len(g.dimensions)].Valid {
+			c.put(row)
+		}
+		if c.bytes() > room {
+			return errNoRoom
+		}
+		return nil
+	})
+	if errors.Is(err, errNoRoom) {
+		c = s.newCuboid(d, g, false)
+		stored, err := s.store(ctx, sums)
+		c.parts = []*part{stored}
+		return c, err
+	}
+	for i := 0; i < len(c.extremes) && err == nil; i++ {
+		var found map[uint32]*ranking
+		found, err = c.refill(ctx, snapshot, i, nil)
+		c.install(i, found)
+	}
+	return c, err
+}
+
+func (c *cuboid) install(extreme int, found map[uint32]*ranking) {
+	for cell, r := range found {
+		c.rankings[extreme][cell] = *r
+	}
+}
+
+// vacuumed returns a copy without the vacant cells. The tail must be empty.
+func (c *cuboid) vacuumed() *cuboid {
+	fresh, row := c.set.newCuboid(c.definition, c.grain, len(c.extremes) > 0), make(types.Row, len(c.codes)+len(c.terms))
+	for cell := range c.count {
+		if !c.empty(cell) {
+			c.read(cell, row)
+			at := fresh.put(row)
+			for i, rankings := range c.rankings {
+				fresh.rankings[i][at] = rankings[cell]
+			}
+		}
+	}
+	fresh.parts = c.parts
+	return fresh
+}
+
+// spilled returns a copy whose cells are in a part, and the parts that this replaces. The tail must be empty.
+// Each part is over twice the size of the next, so they stay few and a cell is rewritten only a logarithmic number of times.
+func (c *cuboid) spilled(ctx context.Context) (fresh *cuboid, replaced []*part, err error) {
+	inputs, kept, count := []plan.Node{c.node(c.columns(), "")}, len(c.parts), int64(c.count)
+	for ; kept > 0 && c.parts[kept-1].cells <= 2*count; kept-- {
+		inputs, count = append(inputs, c.parts[kept-1].node(c.columns(), "")), count+c.parts[kept-1].cells
+	}
+	stored, err := c.set.store(ctx, merged(union(c.columns(), inputs...), len(c.codes)))
+	fresh = c.set.newCuboid(c.definition, c.grain, false)
+	fresh.parts = append(slices.Clone(c.parts[:kept]), stored)
+	return fresh, c.parts[kept:], err
+}
