@@ -43,9 +43,11 @@ func (b *bench) ssb(p *pair) error {
 	if s.facts, err = rig.Fetch(p.peer, fmt.Sprintf("FROM lineorder ORDER BY hash(lo_orderkey, lo_linenumber) LIMIT %d", sampledRows)); err != nil {
 		return err
 	}
-	bare, err := s.upserts(flatOutWriters, 0).run(p.ours, b.duration/2)
-	if err != nil {
-		return err
+	var bare writeLoad
+	for range 2 { // the first fills the caches
+		if bare, err = s.upserts(flatOutWriters, 0).run(p.ours, b.duration/2); err != nil {
+			return err
+		}
 	}
 	if err := s.createCubes(starCubes[:5]); err != nil {
 		return err

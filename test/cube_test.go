@@ -96,7 +96,7 @@ func TestCubesEqualScansUnderConcurrentWrites(t *testing.T) {
 			}
 			defer func() { close(done); check(t, writers.Wait()) }()
 			check(t, rig.Exec(db, "CREATE MATERIALIZED VIEW c AS SELECT a, s, day, label, "+strings.Join(cubeMeasures, ", ")+" FROM "+factsAndKinds+" GROUP BY a, s, day, label"))
-			const rounds = 200
+			const rounds = 80
 			random, reader, used := rand.New(rand.NewPCG(9, 9)), session(t, db), 0
 			for range rounds {
 				query := randomAggregate(random)

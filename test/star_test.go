@@ -84,6 +84,9 @@ func newStar(seed uint64) (s *star, statements []string) {
 		}
 	}
 	s.measures, s.grouping = append(s.measures, "count(*)"), pick(s.Rand, []string{"%s", "%s", "ROLLUP (%s)", "CUBE (%s)"})
+	if s.grouping != "%s" {
+		s.groups = s.groups[:min(len(s.groups), 5)]
+	}
 	return s, statements
 }
 

@@ -60,9 +60,11 @@ func (c *cube) follow(snapshot *txn.Snapshot) bool {
 	}
 	version := versionOf(c.tablesIn(c.held))
 	for _, delta := range deltas {
-		if err := c.apply(delta); err != nil {
-			c.fail(err)
-			return true
+		if c.joiner != nil && delta.Table.Schema.ID == c.links[0].Table.ID {
+			if err := c.joiner.apply(delta.Changes, c.take); err != nil {
+				c.fail(err)
+				return true
+			}
 		}
 		version = max(version, delta.Table.Commit)
 		c.mark(version)
@@ -90,7 +92,7 @@ func (c *cube) suffice(deltas []txn.Delta, snapshot *txn.Snapshot) bool {
 			if before == nil {
 				before, after = make(types.Row, len(c.base)), make(types.Row, len(c.base))
 			}
-			if slices.ContainsFunc(delta.Changes, func(change commitlog.Change) bool { return !l.ignores(&change, before, after) }) {
+			if slices.ContainsFunc(delta.Changes, func(change commitlog.Change) bool { return l.changed(&change, before, after) != 0 }) {
 				return false
 			}
 		}
@@ -101,43 +103,10 @@ func (c *cube) suffice(deltas []txn.Delta, snapshot *txn.Snapshot) bool {
 	return true
 }
 
-// ignores reports whether a change leaves the columns that the link reads as they were. It unpacks the images into two bases.
-func (l *link) ignores(change *commitlog.Change, before, after types.Row) bool {
-	if change.Before.Row != "" {
-		l.layout.Unpack(change.Before.Row, before)
+func (c *cube) take(record types.Row, retract bool) {
+	for _, each := range c.cuboids {
+		each.take(record, retract)
 	}
-	if change.After.Row != "" {
-		l.layout.Unpack(change.After.Row, after)
-	}
-	return change.Before.Row != "" && change.After.Row != "" && slices.Equal(before[l.first:][:len(l.Output)], after[l.first:][:len(l.Output)])
-}
-
-func (c *cube) apply(delta txn.Delta) (err error) {
-	facts, j := c.links[0], c.joiner
-	if j == nil || delta.Table.Schema.ID != facts.Table.ID {
-		return nil
-	}
-	retract := false
-	take := func(record types.Row) error {
-		for _, each := range c.cuboids {
-			each.take(record, retract)
-		}
-		return nil
-	}
-	for i := 0; i < len(delta.Changes) && err == nil; i++ {
-		change := &delta.Changes[i]
-		if facts.ignores(change, j.row, j.after) {
-			continue
-		}
-		if retract = true; change.Before.Row != "" {
-			err = j.each(0, take)
-		}
-		if retract = false; change.After.Row != "" && err == nil {
-			copy(j.row, j.after[:len(facts.Output)])
-			err = j.each(0, take)
-		}
-	}
-	return err
 }
 
 // overhaul reports whether building a cube costs less than moving it between two states of its tables.
@@ -214,6 +183,20 @@ func (c *cube) learn(link int, rows plan.Node) error {
 	return err
 }
 
+// changesOf returns a way to read a link's signed changes. Few are read at once, since the executor orders joins well only if it knows how few.
+func (c *cube) changesOf(l *link, went, came txn.Rows) (func() plan.Node, error) {
+	stored := func() plan.Node { return l.relation(l.versions(went, -1), l.versions(came, 1)) }
+	if went.IDs.Len()+came.IDs.Len() > maxRowsInGo {
+		return stored, nil
+	}
+	var rows []types.Row
+	err := query.Runner{Engine: c.set.engine}.Each(c.ctx, stored(), func(row types.Row) error {
+		rows = append(rows, types.CloneRow(row))
+		return nil
+	})
+	return func() plan.Node { return &plan.Rows{Output: append(slices.Clip(l.Output), l.sign), Rows: rows} }, err
+}
+
 // leap reads the changes since the held snapshot from the column store: those of the joins are F(then) * dD + dF * D(now).
 func (c *cube) leap(snapshot *txn.Snapshot) error {
 	for i, l := range slices.Backward(c.links) {
@@ -221,17 +204,18 @@ func (c *cube) leap(snapshot *txn.Snapshot) error {
 		if before.Table.Commit == after.Table.Commit {
 			continue
 		}
-		err := query.Runner{Engine: c.set.engine}.Each(c.ctx, c.changesBy(i, c.held, snapshot), func(row types.Row) error {
-			for _, each := range c.cuboids {
-				each.take(row[1:], row[0].Int() < 0)
-			}
-			if len(c.cuboids[0].tail.cells) > maxTail {
+		changes, err := c.changesOf(l, before.Minus(after), after.Minus(before))
+		if err != nil {
+			return err
+		}
+		err = query.Runner{Engine: c.set.engine}.Each(c.ctx, c.changesBy(i, c.held, snapshot, changes), func(row types.Row) error {
+			if c.take(row[1:], row[0].Int() < 0); len(c.cuboids[0].tail.cells) > maxTail {
 				return c.foldAll(nil)
 			}
 			return nil
 		})
 		if err == nil && i > 0 {
-			err = c.learn(i, l.relation(l.versions(before.Minus(after), -1), l.versions(after.Minus(before), 1)))
+			err = c.learn(i, changes())
 		}
 		if err != nil {
 			return err

@@ -3,7 +3,6 @@ package cube
 import (
 	"math/bits"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/freshetdb/freshet/internal/engine"
@@ -125,37 +124,49 @@ func (t *tail) slice(first, end int) tail {
 
 // coder numbers the values of a dimension.
 type coder struct {
-	float   bool
-	numbers map[types.Int128]uint32
-	others  map[types.Value]uint32
+	float, text bool
+	numbers     map[uint64]uint32
+	texts       map[string]uint32
+	// others has NULL, and numbers of more than 64 bits.
+	others map[types.Value]uint32
 	// last is the code that was given last. The images of an update often have the same.
 	last uint32
 }
 
+func newCoder(t types.Type) coder {
+	return coder{float: t.IsFloat(), text: t.HasBytes(), numbers: map[uint64]uint32{}, texts: map[string]uint32{}, others: map[types.Value]uint32{}}
+}
+
 // code also returns the memory that a new value takes.
-func (c *coder) code(d *dimension, value types.Value) (code uint32, bytes int64) {
-	if int(c.last) < len(d.values) && d.values[c.last] == value {
+func (c *coder) code(d *dimension, value *types.Value) (code uint32, bytes int64) {
+	if int(c.last) < len(d.values) && d.values[c.last] == *value {
 		return c.last, 0
 	}
 	if c.float {
-		value = value.Canonical(types.Of(types.Double))
+		value = new(value.Canonical(types.Of(types.Double)))
 	}
-	known, number := false, value.Valid && value.Str == ""
-	if number {
-		code, known = c.numbers[value.Num]
-	} else {
-		code, known = c.others[value]
+	text, number, known := value.Valid && c.text, value.Valid && (c.float || value.Num.IsInt64()), false
+	switch {
+	case text:
+		code, known = c.texts[value.Str]
+	case number:
+		code, known = c.numbers[value.Num.Lo]
+	default:
+		code, known = c.others[*value]
 	}
-	if !known {
-		code, value.Str = uint32(len(d.values)), strings.Clone(value.Str)
-		if d.values, bytes = append(d.values, value), int64(3*valueBytes+len(value.Str)); number {
-			c.numbers[value.Num] = code
-		} else {
-			c.others[value] = code
-		}
+	if c.last = code; known {
+		return code, 0
 	}
-	c.last = code
-	return code, bytes
+	kept := types.CloneRow(types.Row{*value})[0]
+	switch c.last, d.values = uint32(len(d.values)), append(d.values, kept); {
+	case text:
+		c.texts[kept.Str] = c.last
+	case number:
+		c.numbers[kept.Num.Lo] = c.last
+	default:
+		c.others[kept] = c.last
+	}
+	return c.last, int64(3*valueBytes + len(kept.Str))
 }
 
 // spread scatters the bits of a number over a hash table.

@@ -31,18 +31,20 @@ type cuboid struct {
 	// parts have the cells that memory had no room for. With any, there are no rankings.
 	parts  []*part
 	coders []coder
-	// slots is the hash table: each is 0, or one more than a cell.
-	slots []uint32
+	// slots is the hash table. Each is 0, or has half of a group's hash above one more than its cell.
+	slots []uint64
 	// vacant counts the cells whose sums are all zero, and valueBytes is the memory of the dimensions' values.
 	vacant     int
 	valueBytes int64
-	// group and codes are scratch space.
-	group types.Row
+	// codes are those of the group that was located last, and last is one more than its cell.
 	codes []uint32
+	last  uint32
+	// every lists its own dimensions' places.
+	every []int
 }
 
 func (s *Set) newCuboid(d *definition, g grain, ranked bool) *cuboid {
-	c := &cuboid{definition: d, set: s, grain: g, terms: d.terms, slots: make([]uint32, 16)}
+	c := &cuboid{definition: d, set: s, grain: g, terms: d.terms, slots: make([]uint64, 16)}
 	if g.distinct {
 		c.terms = d.terms[:1]
 	} else if ranked {
@@ -50,21 +52,21 @@ func (s *Set) newCuboid(d *definition, g grain, ranked bool) *cuboid {
 	}
 	for _, e := range chosen(d.dimensions, g.dimensions) {
 		c.cells.dimensions = append(c.cells.dimensions, dimension{index: &postings{}})
-		c.coders = append(c.coders, coder{float: e.Type().IsFloat(), numbers: map[types.Int128]uint32{}, others: map[types.Value]uint32{}})
+		c.coders = append(c.coders, newCoder(e.Type()))
 	}
 	for _, e := range c.extremes {
 		c.orders = append(c.orders, orderOf(e.primitive, d.operands[e.operand].Type()))
 	}
 	c.sums, c.rankings = make([][]types.Int128, len(c.terms)), make([][]ranking, len(c.extremes))
 	c.tail = tail{sums: make([][]types.Int128, len(c.terms)), values: make([][]types.Value, len(c.extremes))}
-	c.group, c.codes = make(types.Row, len(g.dimensions)), make([]uint32, len(g.dimensions))
+	c.every, c.codes = upTo(len(g.dimensions)), make([]uint32, len(g.dimensions))
 	return c
 }
 
 // bytes estimates the cuboid's memory.
 func (c *cuboid) bytes() int64 {
 	const rankingBytes = 64 + rankingLength*(valueBytes+8)
-	return int64(c.count)*int64(12+8*len(c.codes)+20*len(c.terms)+rankingBytes*len(c.extremes)) + c.valueBytes
+	return int64(c.count)*int64(24+8*len(c.codes)+20*len(c.terms)+rankingBytes*len(c.extremes)) + c.valueBytes
 }
 
 // columns returns new ones for the dimensions and the sums.
@@ -78,74 +80,78 @@ func (c *cuboid) columns() (columns []*plan.Column) {
 	return columns
 }
 
-func hashOf(codes []uint32) (hash uint64) {
-	for _, code := range codes {
-		hash = spread(hash + uint64(code))
-	}
-	return hash
-}
-
-// locate returns the cell of a group, which it adds if need be.
-func (c *cuboid) locate(group types.Row) uint32 {
-	dimensions := c.cells.dimensions
-	for i := range c.codes {
-		code, bytes := c.coders[i].code(&dimensions[i], group[i])
+// locate returns the cell of the group whose values are at some places of a row. It adds the cell if need be.
+func (c *cuboid) locate(row types.Row, places []int) uint32 {
+	dimensions, again, hash := c.cells.dimensions, c.last != 0, uint64(0)
+	for i, at := range places {
+		code, bytes := c.coders[i].code(&dimensions[i], &row[at])
+		again, hash = again && code == c.codes[i], spread(hash+uint64(code))
 		c.codes[i], c.valueBytes = code, c.valueBytes+bytes
 	}
+	if again {
+		return c.last - 1
+	}
 	mask := uint64(len(c.slots) - 1)
-	slot := hashOf(c.codes) & mask
+	slot := hash >> 32 & mask
 	for ; c.slots[slot] != 0; slot = (slot + 1) & mask {
-		cell, same := c.slots[slot]-1, 0
-		for same < len(c.codes) && dimensions[same].codes[cell] == c.codes[same] {
+		if c.slots[slot]>>32 != hash>>32 {
+			continue
+		}
+		c.last = uint32(c.slots[slot])
+		same := 0
+		for same < len(c.codes) && dimensions[same].codes[c.last-1] == c.codes[same] {
 			same++
 		}
 		if same == len(c.codes) {
-			return cell
+			return c.last - 1
 		}
 	}
 	for i, code := range c.codes {
-		dimensions[i].codes = append(dimensions[i].codes, code)
+		dimensions[i].codes = append(grown(dimensions[i].codes), code)
 	}
 	for i := range c.sums {
-		c.sums[i] = append(c.sums[i], types.Int128{})
+		c.sums[i] = append(grown(c.sums[i]), types.Int128{})
 	}
 	for i := range c.rankings {
-		c.rankings[i] = append(c.rankings[i], ranking{})
+		c.rankings[i] = append(grown(c.rankings[i]), ranking{})
 	}
-	c.count, c.vacant = c.count+1, c.vacant+1
-	if c.slots[slot] = uint32(c.count); 2*c.count > len(c.slots) {
+	c.count, c.vacant, c.last = c.count+1, c.vacant+1, uint32(c.count+1)
+	if c.slots[slot] = hash>>32<<32 | uint64(c.last); 4*c.count > 3*len(c.slots) {
 		c.rehash()
 	}
-	return uint32(c.count - 1)
+	return c.last - 1
+}
+
+// grown makes room for one more item, in larger steps than append would.
+func grown[T any](list []T) []T {
+	if len(list) < cap(list) {
+		return list
+	}
+	return slices.Grow(list, len(list)/2+1)
 }
 
 func (c *cuboid) rehash() {
-	c.slots = make([]uint32, 2*len(c.slots))
-	mask := uint64(len(c.slots) - 1)
-	for cell := range c.count {
-		for i := range c.codes {
-			c.codes[i] = c.cells.dimensions[i].codes[cell]
-		}
-		slot := hashOf(c.codes) & mask
-		for c.slots[slot] != 0 {
+	slots := make([]uint64, 2*len(c.slots))
+	mask := uint64(len(slots) - 1)
+	for _, entry := range c.slots {
+		slot := entry >> 32 & mask
+		for entry != 0 && slots[slot] != 0 {
 			slot = (slot + 1) & mask
 		}
-		c.slots[slot] = uint32(cell + 1)
+		slots[slot] |= entry
 	}
+	c.slots = slots
 }
 
 // take appends a record to the tail. A NULL term is zero.
 func (c *cuboid) take(record types.Row, retract bool) {
-	for i, at := range c.grain.dimensions {
-		c.group[i] = record[at]
-	}
 	t, operands := &c.tail, record[len(c.definition.dimensions):]
-	t.cells = append(t.cells, c.locate(c.group))
+	t.cells = append(grown(t.cells), c.locate(record, c.grain.dimensions))
 	for i, term := range operands[len(c.operands):][:len(c.terms)] {
 		if retract {
 			term.Num = term.Num.Neg()
 		}
-		t.sums[i] = append(t.sums[i], term.Num)
+		t.sums[i] = append(grown(t.sums[i]), term.Num)
 	}
 	for i, e := range c.extremes {
 		value := operands[e.operand]
@@ -188,7 +194,7 @@ func (c *cuboid) fold(count int) error {
 
 // put sets the sums of a group that is new.
 func (c *cuboid) put(row types.Row) (cell uint32) {
-	cell = c.locate(row)
+	cell = c.locate(row, c.every)
 	for i, sums := range c.sums {
 		sums[cell] = row[len(c.codes)+i].Num
 	}

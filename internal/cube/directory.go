@@ -21,8 +21,10 @@ type directory struct {
 	tuples []types.Row
 	known  map[string]uint32
 	// one has a tuple of each key, and more any others.
-	one   map[joinKey]uint32
-	more  map[joinKey][]uint32
+	one  map[joinKey]uint32
+	more map[joinKey][]uint32
+	// dense stands in for one, with one more than the tuple, for keys that are small numbers. Most are, and it is far quicker.
+	dense []uint32
 	bytes int64
 	// scratch is for the bytes of a key or a tuple.
 	scratch []byte
@@ -46,7 +48,7 @@ func newDirectory(l *link, base []*plan.Column, later []plan.Expr) *directory {
 		return nil
 	}
 	for i, column := range l.Output {
-		if slices.ContainsFunc(later, func(e plan.Expr) bool { return uses(e, func(used *plan.Column) bool { return used == column }) }) {
+		if slices.ContainsFunc(later, func(e plan.Expr) bool { return mentions(e, column) }) {
 			d.needed = append(d.needed, l.first+i)
 		}
 	}
@@ -83,6 +85,31 @@ func (d *directory) tupleOf(row types.Row) uint32 {
 	return tuple
 }
 
+// denseKeys is the end of the keys that are small.
+const denseKeys = 1 << 25
+
+func (d *directory) find(key joinKey) (tuple uint32, found bool) {
+	if key.Hi == 0 && key.Lo < uint64(len(d.dense)) && d.dense[key.Lo] != 0 {
+		return d.dense[key.Lo] - 1, true
+	}
+	tuple, found = d.one[key]
+	return tuple, found
+}
+
+// set gives a key its one tuple, or none. A small key is kept densely unless that would take more room than the map.
+func (d *directory) set(key joinKey, tuple uint32, present bool) {
+	delete(d.one, key)
+	if key.Hi == 0 && key.Lo < uint64(min(denseKeys, 1<<12+d.bytes/4)) && key.Lo >= uint64(len(d.dense)) {
+		d.dense = append(d.dense, make([]uint32, int(key.Lo)+1-len(d.dense))...)
+	}
+	switch {
+	case key.Hi == 0 && key.Lo < uint64(len(d.dense)):
+		d.dense[key.Lo] = (tuple + 1) * uint32(types.NewBool(present).Int())
+	case present:
+		d.one[key] = tuple
+	}
+}
+
 // change adds or removes the link's row that is in the base.
 func (d *directory) change(row types.Row, remove bool) error {
 	const entryBytes = 48
@@ -91,18 +118,18 @@ func (d *directory) change(row types.Row, remove bool) error {
 		return err
 	}
 	tuple := d.tupleOf(row)
-	first, taken := d.one[key]
+	first, taken := d.find(key)
 	switch more := d.more[key]; {
 	case !remove && !taken:
-		d.one[key] = tuple
+		d.set(key, tuple, true)
 	case !remove:
 		d.more[key] = append(more, tuple)
 	case len(more) == 0:
-		delete(d.one, key)
+		d.set(key, 0, false)
 	default:
 		last := len(more) - 1
 		if first == tuple {
-			d.one[key] = more[last]
+			d.set(key, more[last], true)
 		} else {
 			more[slices.Index(more, tuple)] = more[last]
 		}
@@ -112,91 +139,4 @@ func (d *directory) change(row types.Row, remove bool) error {
 	}
 	d.bytes += entryBytes - 2*entryBytes*types.NewBool(remove).Int()
 	return err
-}
-
-// joiner makes the records of a fact's row in Go.
-type joiner struct {
-	directories []*directory
-	filter      []plan.Evaluator
-	values      []plan.Evaluator
-	// row is the base, which is filled in link by link. after has the fact that comes next.
-	row, after, record types.Row
-}
-
-// newJoiner returns nil unless all of a definition has Go forms. Its directories are empty.
-func newJoiner(d *definition) *joiner {
-	rest := slices.DeleteFunc(slices.Clone(d.filter), func(condition plan.Expr) bool {
-		return slices.ContainsFunc(d.links, func(l *link) bool { return !l.left && indexOf(l.equalities(), condition) >= 0 })
-	})
-	values := slices.Concat(d.dimensions, d.operands, d.terms)
-	j := &joiner{
-		filter: function.CompileAll(rest, d.base), values: function.CompileAll(values, d.base),
-		row: make(types.Row, len(d.base)), after: make(types.Row, len(d.base)), record: make(types.Row, len(values)),
-	}
-	later := slices.Concat(rest, values)
-	for _, l := range d.links {
-		later = slices.Concat(later, l.probes, l.rest)
-	}
-	for _, l := range d.links[1:] {
-		j.directories = append(j.directories, newDirectory(l, d.base, later))
-	}
-	if j.filter == nil || j.values == nil || slices.Contains(j.directories, nil) {
-		return nil
-	}
-	return j
-}
-
-func (j *joiner) bytes() (bytes int64) {
-	for i := 0; j != nil && i < len(j.directories); i++ {
-		bytes += j.directories[i].bytes
-	}
-	return bytes
-}
-
-func (j *joiner) meets(conditions []plan.Evaluator) (bool, error) {
-	for _, condition := range conditions {
-		if holds, err := condition(j.row); err != nil || !holds.True() {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
-// each joins the row with the directories from one on, and passes visit each record.
-func (j *joiner) each(next int, visit func(record types.Row) error) error {
-	if next == len(j.directories) {
-		kept, err := j.meets(j.filter)
-		for i := 0; kept && err == nil && i < len(j.values); i++ {
-			j.record[i], err = j.values[i](j.row)
-		}
-		if !kept || err != nil {
-			return err
-		}
-		return visit(j.record)
-	}
-	d, matched := j.directories[next], false
-	own := j.row[d.first:][:len(d.Output)+1]
-	try := func(tuple uint32) error {
-		for i, at := range d.needed {
-			j.row[at] = d.tuples[tuple][i]
-		}
-		own[len(d.Output)] = types.NewInt(1)
-		if kept, err := j.meets(d.rest); !kept {
-			return err
-		}
-		matched = true
-		return j.each(next+1, visit)
-	}
-	key, valid, err := d.keyOf(d.probes, j.row)
-	if first, found := d.one[key]; valid && found && err == nil {
-		err = try(first)
-		for more := d.more[key]; len(more) > 0 && err == nil; more = more[1:] {
-			err = try(more[0])
-		}
-	}
-	if err != nil || matched || !d.left {
-		return err
-	}
-	clear(own)
-	return j.each(next+1, visit)
 }

@@ -144,12 +144,9 @@ func (l *link) join(earlier, rows plan.Node, more ...plan.Expr) plan.Node {
 	return &plan.Join{Kind: kind, Left: earlier, Right: rows, On: function.And(slices.Concat(l.equalities(), l.rest, more)...)}
 }
 
-// joinChanges is join for the difference between two snapshots. It also returns the sign of each row.
-func (l *link) joinChanges(earlier plan.Node, then, now *txn.Snapshot) (plan.Node, plan.Expr) {
+// joinChanges is join for the difference between two snapshots, which changes gives in the link's own columns. It also returns the sign of each row.
+func (l *link) joinChanges(earlier plan.Node, then, now *txn.Snapshot, changes func() plan.Node) (plan.Node, plan.Expr) {
 	before, after := l.all(then), l.all(now)
-	changes := func() plan.Node {
-		return l.relation(l.versions(before.Minus(after), -1), l.versions(after.Minus(before), 1))
-	}
 	if !l.left {
 		return l.join(earlier, changes()), l.sign
 	}
@@ -175,15 +172,27 @@ func (d *definition) rowsAt(snapshot *txn.Snapshot) (rows plan.Node) {
 
 // changesBy returns the signed records by which the joined rows change when one link moves on to a later
 // snapshot. The links move from the last to the first, so those before it are still at the earlier one.
-func (d *definition) changesBy(moving int, then, now *txn.Snapshot) plan.Node {
+func (d *definition) changesBy(moving int, then, now *txn.Snapshot, changes func() plan.Node) plan.Node {
+	// The join that leaves few rows comes as early as it can.
+	early := map[*link]bool{d.links[0]: true, d.links[moving]: true}
+	for i, l := range slices.Backward(d.links) {
+		for _, earlier := range d.links[:i] {
+			needs := func(e plan.Expr) bool { return uses(e, earlier.has) }
+			early[earlier] = early[earlier] || early[l] && slices.ContainsFunc(slices.Concat(l.probes, l.rest), needs)
+		}
+	}
+	order := upTo(len(d.links))
+	slices.SortStableFunc(order, func(a, b int) int {
+		return int(types.NewBool(early[d.links[b]]).Int() - types.NewBool(early[d.links[a]]).Int())
+	})
 	var rows plan.Node
 	var sign plan.Expr
-	for i, l := range d.links {
-		switch {
+	for _, i := range order {
+		switch l := d.links[i]; {
 		case i < moving:
 			rows = l.join(rows, l.relation(l.versions(l.all(then), 1)))
 		case i == moving:
-			rows, sign = l.joinChanges(rows, then, now)
+			rows, sign = l.joinChanges(rows, then, now, changes)
 		default:
 			rows = l.join(rows, l.relation(l.versions(l.all(now), 1)))
 		}

@@ -103,7 +103,7 @@ func (c *cuboid) refill(ctx context.Context, snapshot *txn.Snapshot, extreme int
 		found[cell] = &ranking{}
 	}
 	err = query.Runner{Engine: c.set.engine}.Each(ctx, summed(joined, append(groups, operand), d.terms[:1]), func(row types.Row) error {
-		cell, rows := c.locate(row[:len(groups)]), row[len(groups)+1].Int()
+		cell, rows := c.locate(row, c.every), row[len(groups)+1].Int()
 		if found[cell] == nil {
 			found[cell] = &ranking{}
 		}

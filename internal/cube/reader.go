@@ -68,7 +68,7 @@ func (a *answer) combine(inputs []*plan.Project) plan.Node {
 
 // derive compiles an expression of just one of some columns.
 func derive(e plan.Expr, columns []*plan.Column) (derived, bool) {
-	at := slices.IndexFunc(columns, func(column *plan.Column) bool { return uses(e, func(used *plan.Column) bool { return used == column }) })
+	at := slices.IndexFunc(columns, func(column *plan.Column) bool { return mentions(e, column) })
 	if at < 0 {
 		return derived{}, false
 	}
@@ -173,7 +173,7 @@ func (rd *reader) unfinished(r *reading, roll rollUp, later []plan.Expr) (plan.N
 	var used []int
 	roll.groups = nil
 	for i, column := range r.columns {
-		if slices.ContainsFunc(later, func(e plan.Expr) bool { return uses(e, func(other *plan.Column) bool { return other == column }) }) {
+		if slices.ContainsFunc(later, func(e plan.Expr) bool { return mentions(e, column) }) {
 			used, roll.groups = append(used, i), append(roll.groups, derived{dimension: i})
 		}
 	}

@@ -230,3 +230,7 @@ func uses(e plan.Expr, match func(*plan.Column) bool) bool {
 }
 
 func (s *source) has(column *plan.Column) bool { return slices.Contains(s.Output, column) }
+
+func mentions(e plan.Expr, column *plan.Column) bool {
+	return plan.Contains(e, func(part plan.Expr) bool { return part == column })
+}

@@ -114,6 +114,11 @@ func (l *Layout) Unpack(p Packed, dst Row) {
 			*v = slot.Missing
 		case p[nulls+i/8]&(1<<(i%8)) != 0:
 			*v = Value{}
+		case formOf(&slot.Type) == narrowForm && p[at] != 0 && at+8 <= len(p):
+			// Most values are of this kind, and are worth doing without a call.
+			size := bits.TrailingZeros8(p[at]) + 1
+			n := unzigzag(binary.LittleEndian.Uint64([]byte(p[at:at+8])) << (64 - 8*size) >> (64 - 7*size))
+			v.Num.Lo, v.Num.Hi, v.Str, v.Valid, at = uint64(n), n>>63, "", true, at+size
 		default:
 			at = p.value(at, &slot.Type, v)
 		}

@@ -53,10 +53,16 @@ var lenientCast = &plan.Function{
 var strictCast = &plan.Function{
 	Name: "cast",
 	SQL:  spellCast("CAST"),
-	Native: unary(func(call *plan.Call, v types.Value) (types.Value, error) {
-		converted, err := types.Convert(v, call.Args[0].Type(), call.Of)
-		return converted, conversionFailure(err, v, call.Args[0].Type(), call.Of)
-	}),
+	Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
+		from := call.Args[0].Type()
+		if from.IsExact() && from.Scale == call.Of.Scale && Lossless(from, call.Of) {
+			return args[0]
+		}
+		return unary(func(_ *plan.Call, v types.Value) (types.Value, error) {
+			converted, err := types.Convert(v, from, call.Of)
+			return converted, conversionFailure(err, v, from, call.Of)
+		})(call, args)
+	},
 }
 
 func conversionFailure(err error, v types.Value, from, to types.Type) error {
