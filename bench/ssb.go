@@ -209,7 +209,10 @@ func (s *starBench) upkeep() error {
 			if err = rig.Exec(s.ours, c.changes[i][1]); err == nil {
 				took, err = timed(func() error { return drain(s.ours, c.query) })
 			}
-			fmt.Printf("; %s: %.1f ms (%.1f times less)", c.changes[i][0], milliseconds(took), built.Seconds()/took.Seconds())
+			if fmt.Printf("; %s: %.1f ms (%.1f times less)", c.changes[i][0], milliseconds(took), built.Seconds()/took.Seconds()); err == nil && c.changes[i][1] == onePercent {
+				took, err = s.foldTime()
+				fmt.Printf(", and folded in %.1f ms (%.0f times less)", milliseconds(took), built.Seconds()/took.Seconds())
+			}
 		}
 		if fmt.Println(); err != nil {
 			return err
@@ -219,4 +222,15 @@ func (s *starBench) upkeep() error {
 		}
 	}
 	return nil
+}
+
+// foldTime waits until the one cube has folded its changes, and returns what all its folds took.
+func (s *starBench) foldTime() (time.Duration, error) {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		var changes, microseconds int64
+		err := s.ours.QueryRow("SELECT change_set_rows, fold_us FROM information_schema.materialized_views").Scan(&changes, &microseconds)
+		if err != nil || changes <= 512 {
+			return time.Duration(microseconds) * time.Microsecond, err
+		}
+	}
 }

@@ -64,6 +64,29 @@ func randomAggregate(random *rand.Rand) string {
 	return query
 }
 
+// This has enough cells for postings, and enough changes for folds, overhauls and leaps of many records.
+func TestALargeCubeEqualsItsTable(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t).Address())
+	off, random := session(t, db, "SET enable_materialized_view_rewrite = false"), rand.New(rand.NewPCG(2, 2))
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT, a INT, b INT, v INT) PRIMARY KEY (k)", "INSERT INTO t SELECT n, n % 97, n % 499, n FROM "+numbers(400_000),
+		"CREATE MATERIALIZED VIEW c AS SELECT a, b, sum(v), max(v) FROM t GROUP BY ROLLUP (a, b)"))
+	for round := range 12 {
+		check(t, rig.Exec(db, fmt.Sprintf([]string{
+			"UPDATE t SET b = b + 1000, v = -v WHERE k %% 997 = %d", "DELETE FROM t WHERE a = 3 AND v > 300000 - 40000 * %d",
+			"UPDATE t SET a = a + 1, b = b + 500 WHERE k %% 10 = %d %% 10", "UPDATE t SET v = v + 1 WHERE k %% 3 = %d %% 3",
+		}[round%4], round)))
+		for _, query := range []string{
+			"SELECT sum(v), max(v), count(*) FROM t WHERE a = 3", "SELECT a, sum(v), max(v) FROM t WHERE b IN (7, 507, 1007) GROUP BY a ORDER BY a",
+			fmt.Sprintf("SELECT count(DISTINCT b), sum(v) FROM t WHERE a = %d AND b > 200", random.IntN(99)),
+			"SELECT sum(s * a), sum(m) FROM (SELECT a, sum(v) AS s, max(v) AS m FROM t GROUP BY a, b) cells",
+		} {
+			equal(t, ask(t, db, query), ask(t, off, query))
+		}
+	}
+	equal(t, ask(t, db, "SELECT hits FROM information_schema.materialized_views"), "48")
+}
+
 func TestCubesEqualScansUnderConcurrentWrites(t *testing.T) {
 	for _, c := range []struct {
 		name, key string

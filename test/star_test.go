@@ -36,17 +36,32 @@ type starJoin struct {
 var (
 	starGroups = map[string][][]string{
 		"f": {
-			{"f.i", "f.i % 2", "f.i > 2"}, {"f.s", "concat(f.s, 'x')"}, {"f.x"}, {"CASE WHEN f.m < 0 THEN 'low' ELSE 'high' END"},
-			{"date(f.at)", "month(f.at)", "date_trunc('week', f.at)", "date_format(f.at, '%Y-%m')"}, {"date_trunc('month', f.at)", "year(f.at)", "quarter(date(f.at))"},
+			{"f.i", "f.i % 2", "f.i > 2"},
+			{"f.s", "concat(f.s, 'x')"},
+			{"f.x"},
+			{"CASE WHEN f.m < 0 THEN 'low' ELSE 'high' END"},
+			{"date(f.at)", "month(f.at)", "date_trunc('week', f.at)", "date_format(f.at, '%Y-%m')"},
+			{"date_trunc('month', f.at)", "year(f.at)", "quarter(date(f.at))"},
 		},
 		"a": {{"a.name", "upper(a.name)"}, {"a.n"}}, "b": {{"b.name"}, {"b.n", "b.n + 1"}}, "c": {{"c.name"}},
 	}
 	starMeasures = map[string][][]string{
 		"f": {
-			{"count(*)", "count(1)"}, {"avg(f.m)", "sum(f.m)", "count(f.m)"}, {"sum(f.m * f.i)", "sum(f.i * f.m)"}, {"sum(f.x)", "avg(f.x)"},
-			{"min(f.m)"}, {"max(f.m)"}, {"max(f.s)"}, {"min(f.at)"}, {"max(f.x)"}, {"var_samp(f.m)", "stddev(f.m)", "sum(f.m)"}, {"stddev_samp(f.x)", "variance(f.x)"},
-			{"var_pop(f.i)"}, {"count(DISTINCT f.u)", "approx_count_distinct(f.u)", "max(f.u)", "sum(DISTINCT f.u)"},
-			{"bitmap_count(bitmap_union(to_bitmap(f.u)))", "bitmap_union_count(to_bitmap(f.u))"}, {"hll_union_agg(hll_hash(f.s))"},
+			{"count(*)", "count(1)"},
+			{"avg(f.m)", "sum(f.m)", "count(f.m)"},
+			{"sum(f.m * f.i)", "sum(f.i * f.m)"},
+			{"sum(f.x)", "avg(f.x)"},
+			{"min(f.m)"},
+			{"max(f.m)"},
+			{"max(f.s)"},
+			{"min(f.at)"},
+			{"max(f.x)"},
+			{"var_samp(f.m)", "stddev(f.m)", "sum(f.m)"},
+			{"stddev_samp(f.x)", "variance(f.x)"},
+			{"var_pop(f.i)"},
+			{"count(DISTINCT f.u)", "approx_count_distinct(f.u)", "max(f.u)", "sum(DISTINCT f.u)"},
+			{"bitmap_count(bitmap_union(to_bitmap(f.u)))", "bitmap_union_count(to_bitmap(f.u))"},
+			{"hll_union_agg(hll_hash(f.s))"},
 			{"sum(CASE WHEN f.i > 1 THEN f.m END)", "sum(if(1 < f.i, f.m, NULL))"},
 		},
 		"a": {{"sum(f.m * a.n)"}, {"min(a.n)"}, {"count(a.name)"}}, "b": {{"count(DISTINCT b.name)"}, {"sum(b.n)"}}, "c": {{"max(c.name)"}},

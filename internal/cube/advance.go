@@ -151,14 +151,14 @@ func (c *cube) build(snapshot *txn.Snapshot) error {
 		}
 	}
 	var built []*cuboid
-	room := c.set.cubeBytes - c.set.usedBytes.Load() - c.joiner.bytes()
-	for _, g := range c.grains {
-		next, err := c.set.build(c.ctx, c.definition, g, snapshot, room)
+	taken := c.joiner.bytes()
+	for _, g := range slices.Backward(c.grains) {
+		next, err := c.set.build(c.ctx, c.definition, g, snapshot, func(bytes int64) bool { return c.reserve(taken + bytes) }, built)
 		if err != nil {
 			c.cuboids = built // for the failure to release
 			return err
 		}
-		built, room = append(built, next), room-next.bytes()
+		built, taken = append(built, next), taken+next.bytes()
 	}
 	c.replace(built, snapshot, nil)
 	return nil

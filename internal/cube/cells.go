@@ -145,7 +145,8 @@ func (c *coder) code(d *dimension, value *types.Value) (code uint32, bytes int64
 	if c.float {
 		value = new(value.Canonical(types.Of(types.Double)))
 	}
-	text, number, known := value.Valid && c.text, value.Valid && (c.float || value.Num.IsInt64()), false
+	text, number := value.Valid && c.text, value.Valid && (c.float || value.Num.IsInt64())
+	var known bool
 	switch {
 	case text:
 		code, known = c.texts[value.Str]

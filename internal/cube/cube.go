@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
@@ -52,6 +53,8 @@ type cube struct {
 
 	folding   sync.RWMutex
 	published atomic.Pointer[state]
+	// foldTime is how long readers have been kept out, in all.
+	foldTime atomic.Int64
 
 	// ctx ends when the cube is dropped. No query's end may cut its maintenance short.
 	ctx     context.Context
@@ -107,9 +110,15 @@ func (c *cube) publish() {
 	if c.held != nil {
 		next.tables = c.tablesIn(c.held)
 	}
-	c.set.usedBytes.Add(bytes - c.reserved)
-	c.reserved = bytes
+	c.reserve(bytes)
 	c.published.Store(next)
+}
+
+// reserve sets the cube's share of the set's memory, and reports whether the others still have room to grow.
+func (c *cube) reserve(bytes int64) bool {
+	used := c.set.usedBytes.Add(bytes - c.reserved)
+	c.reserved = bytes
+	return used <= c.set.cubeBytes-c.set.cubeBytes/16
 }
 
 // tablesIn returns the tables of the links; nil if a snapshot lacks one.
@@ -151,7 +160,7 @@ func (c *cube) withTurn(ctx context.Context, snapshot *txn.Snapshot, quick func(
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if c.failure != nil || quick() {
+	if failed := c.failure != nil; failed || quick() {
 		<-c.turn
 		return nil
 	}
@@ -191,8 +200,10 @@ func (c *cube) read(snapshot *txn.Snapshot, visit func([]view) error) error {
 func (c *cube) exclusively(change func()) {
 	c.folding.Lock()
 	defer c.folding.Unlock()
+	start := time.Now()
 	change()
 	c.publish()
+	c.foldTime.Add(int64(time.Since(start)))
 }
 
 // mark notes that the tails are now those of a version.

@@ -1,15 +1,11 @@
 package cube
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"strings"
 
-	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
-	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -190,78 +186,4 @@ func (c *cuboid) fold(count int) error {
 		return function.ErrOverflow
 	}
 	return nil
-}
-
-// put sets the sums of a group that is new.
-func (c *cuboid) put(row types.Row) (cell uint32) {
-	cell = c.locate(row, c.every)
-	for i, sums := range c.sums {
-		sums[cell] = row[len(c.codes)+i].Num
-	}
-	c.vacant--
-	return cell
-}
-
-var errNoRoom = errors.New("the cubes have used up their memory")
-
-// build makes a cuboid from the tables, in a part if it would take more than so much memory.
-func (s *Set) build(ctx context.Context, d *definition, g grain, snapshot *txn.Snapshot, room int64) (*cuboid, error) {
-	c := s.newCuboid(d, g, true)
-	sums := summed(d.rowsAt(snapshot), chosen(d.dimensions, g.dimensions), c.terms)
-	err := query.Runner{Engine: s.engine}.Each(ctx, sums, func(row types.Row) error {
-		if row[len(g.dimensions)].Valid {
-			c.put(row)
-		}
-		if c.bytes() > room {
-			return errNoRoom
-		}
-		return nil
-	})
-	if errors.Is(err, errNoRoom) {
-		c = s.newCuboid(d, g, false)
-		stored, err := s.store(ctx, sums)
-		c.parts = []*part{stored}
-		return c, err
-	}
-	for i := 0; i < len(c.extremes) && err == nil; i++ {
-		var found map[uint32]*ranking
-		found, err = c.refill(ctx, snapshot, i, nil)
-		c.install(i, found)
-	}
-	return c, err
-}
-
-func (c *cuboid) install(extreme int, found map[uint32]*ranking) {
-	for cell, r := range found {
-		c.rankings[extreme][cell] = *r
-	}
-}
-
-// vacuumed returns a copy without the vacant cells. The tail must be empty.
-func (c *cuboid) vacuumed() *cuboid {
-	fresh, row := c.set.newCuboid(c.definition, c.grain, len(c.extremes) > 0), make(types.Row, len(c.codes)+len(c.terms))
-	for cell := range c.count {
-		if !c.empty(cell) {
-			c.read(cell, row)
-			at := fresh.put(row)
-			for i, rankings := range c.rankings {
-				fresh.rankings[i][at] = rankings[cell]
-			}
-		}
-	}
-	fresh.parts = c.parts
-	return fresh
-}
-
-// spilled returns a copy whose cells are in a part, and the parts that this replaces. The tail must be empty.
-// Each part is over twice the size of the next, so they stay few and a cell is rewritten only a logarithmic number of times.
-func (c *cuboid) spilled(ctx context.Context) (fresh *cuboid, replaced []*part, err error) {
-	inputs, kept, count := []plan.Node{c.node(c.columns(), "")}, len(c.parts), int64(c.count)
-	for ; kept > 0 && c.parts[kept-1].cells <= 2*count; kept-- {
-		inputs, count = append(inputs, c.parts[kept-1].node(c.columns(), "")), count+c.parts[kept-1].cells
-	}
-	stored, err := c.set.store(ctx, merged(union(c.columns(), inputs...), len(c.codes)))
-	fresh = c.set.newCuboid(c.definition, c.grain, false)
-	fresh.parts = append(slices.Clone(c.parts[:kept]), stored)
-	return fresh, c.parts[kept:], err
 }

@@ -56,7 +56,7 @@ func isOfData(failure error) bool {
 
 // tidy folds up to a version, which the queries that have just taken their snapshots are past.
 func (c *cube) tidy(settled uint64) error {
-	if c.failure != nil {
+	if c.held == nil {
 		return nil
 	}
 	if slices.ContainsFunc(c.cuboids, func(each *cuboid) bool { return c.wasteful(each) || c.crowded(each) }) {
@@ -124,7 +124,7 @@ func (c *cube) foldAll(at *txn.Snapshot) (err error) {
 	for i := 0; i < len(c.cuboids) && err == nil; i++ {
 		next, replaced := c.cuboids[i], []*part(nil)
 		if c.wasteful(next) {
-			next = next.vacuumed()
+			next, err = next.rolledUp(next.grain)
 		} else if c.crowded(next) {
 			next, replaced, err = next.spilled(c.ctx)
 		}

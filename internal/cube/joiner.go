@@ -3,6 +3,7 @@ package cube
 import (
 	"slices"
 
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
@@ -101,6 +102,7 @@ func (j *joiner) meets(conditions []plan.Evaluator) (bool, error) {
 
 // apply passes take the records that some changes to the facts retract and add.
 func (j *joiner) apply(changes []commitlog.Change, take func(record types.Row, retract bool)) (err error) {
+	defer fault.Recover(&err)
 	var changed columnSet
 	swap := func() {
 		for i := range j.facts.Output {

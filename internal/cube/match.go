@@ -70,7 +70,7 @@ func (d *definition) restate(query *shape, links []*link) (*match, error) {
 	for _, l := range d.links {
 		var err error
 		switch at := slices.Index(links, l); {
-		case at < 0 && !(l.left && l.unique):
+		case at < 0 && (!l.left || !l.unique):
 			err = fmt.Errorf("its join with %s may drop or repeat rows", l.Table.Name)
 		case at < 0 || !l.left && !query.sources[at].left:
 		case !l.left:

@@ -66,6 +66,17 @@ func (r *ranking) change(value types.Value, rows int64, compare order) {
 	r.values = slices.Insert(r.values, at, ranked{value, rows})
 }
 
+// merge takes in the ranking of other rows.
+func (r *ranking) merge(other *ranking, compare order) {
+	if r.concerns(other.bound, compare) {
+		r.bound = other.bound
+		r.values = slices.DeleteFunc(r.values, func(each ranked) bool { return !r.concerns(each.value, compare) })
+	}
+	for _, each := range other.values {
+		r.change(each.value, each.rows, compare)
+	}
+}
+
 // low reports whether the ranking is worth filling again, while others are.
 func (r *ranking) low() bool { return r.bound.Valid && len(r.values) <= rankingLength/2 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
@@ -188,6 +189,8 @@ type Status struct {
 	Cells, Bytes, Changes int64
 	// Hits counts the queries that have read the view since the server started.
 	Hits int64
+	// FoldTime is what its folds have taken since it was made.
+	FoldTime time.Duration
 	// Problem is why a cube cannot be read now.
 	Problem error
 }
@@ -212,6 +215,6 @@ func (s *Set) Status(id catalog.ID) (status Status) {
 			status.Changes += int64(len(v.tail.cells))
 		}
 	}
-	status.Problem = now.failure
+	status.Problem, status.FoldTime = now.failure, time.Duration(c.foldTime.Load())
 	return status
 }

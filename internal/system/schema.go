@@ -45,7 +45,7 @@ func informationSchema() map[string]table {
 			SORT_KEY PROPERTIES TABLE_ID#`, eachTable(configuration)},
 		"views": {ofTable + "VIEW_DEFINITION CHECK_OPTION IS_UPDATABLE DEFINER SECURITY_TYPE CHARACTER_SET_CLIENT COLLATION_CONNECTION", views},
 		"materialized_views": {`MATERIALIZED_VIEW_ID# TABLE_SCHEMA TABLE_NAME REFRESH_TYPE IS_ACTIVE INACTIVE_REASON LAST_REFRESH_TIME@ TABLE_ROWS# DATA_LENGTH#
-			CHANGE_SET_ROWS# HITS# MATERIALIZED_VIEW_DEFINITION`, cubes},
+			CHANGE_SET_ROWS# FOLD_US# HITS# MATERIALIZED_VIEW_DEFINITION`, cubes},
 		"processlist": {"ID# USER HOST DB COMMAND TIME# STATE INFO RESOURCE_GROUP", processes},
 		"query_log": {`QUERY_ID START_TIME@ CONNECTION_ID# USER HOST DB RESOURCE_GROUP STATEMENT DURATION_US# QUEUED_US# ROW_COUNT# ERROR_CODE# ERROR
 			TABLES PARTITIONS CUBES`, queries},
@@ -251,7 +251,7 @@ func cubes(s *Source, add emit) error {
 			refreshed = view.Refreshed.At
 		}
 		add(int64(view.ID), r.Database, r.Name.Name, kind, status.Problem == nil, when(status.Problem != nil, status.Problem), refreshed,
-			status.Cells, status.Bytes, status.Changes, status.Hits, view.Query)
+			status.Cells, status.Bytes, status.Changes, status.FoldTime.Microseconds(), status.Hits, view.Query)
 	}
 	return nil
 }

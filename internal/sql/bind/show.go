@@ -63,7 +63,7 @@ var topics = map[string]topic{
 		nullable AS "Null", index_type AS Index_type, comment AS Comment, index_comment AS Index_comment FROM statistics`},
 	"DATA": {aboutDatabase, "SELECT table_name AS TableName, data_length AS Size, 1 AS ReplicaCount, table_rows AS RowCount FROM tables WHERE table_type = 'BASE TABLE'"},
 	"MATERIALIZED VIEWS": {aboutDatabase, `SELECT table_name AS name, materialized_view_id AS id, table_schema AS database_name, refresh_type, is_active, inactive_reason,
-		last_refresh_time, table_rows AS rows, data_length AS bytes, change_set_rows AS changes, hits, materialized_view_definition AS text FROM materialized_views`},
+		last_refresh_time, table_rows AS rows, data_length AS bytes, change_set_rows AS changes, fold_us, hits, materialized_view_definition AS text FROM materialized_views`},
 	"VARIABLES":        {aboutNothing, variables + "session_variables"},
 	"GLOBAL VARIABLES": {aboutNothing, variables + "global_variables"},
 	"STATUS":           {aboutNothing, variables + "global_status"},

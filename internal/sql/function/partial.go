@@ -79,13 +79,21 @@ func limb(index int) *plan.Function {
 	}
 }
 
-func limbOf(f float64, index int) types.Int128 {
-	for range index {
-		f = math.Ldexp(f-math.Trunc(f), limbBits)
+// limbOf returns the bits of a finite number that count units of 2^(-limbBits*index), with its sign.
+func limbOf(f float64, index int) (n types.Int128) {
+	const fractionBits, bias = 52, 1023
+	raw := math.Float64bits(f)
+	mantissa, exponent := raw&(1<<fractionBits-1)|1<<fractionBits, int(raw>>fractionBits&0x7ff)
+	switch shift := exponent - bias - fractionBits + limbBits*index; {
+	case exponent == 0 || shift >= limbBits:
+	case shift < 0:
+		n.Lo = mantissa >> -shift
+	case shift < 64:
+		n.Lo, n.Hi = mantissa<<shift, int64(mantissa>>(64-shift))
+	default:
+		n.Hi = int64(mantissa << (shift - 64))
 	}
-	high := math.Trunc(math.Ldexp(math.Abs(f), -64))
-	n := types.Int128{Hi: int64(high), Lo: uint64(math.Abs(f) - math.Ldexp(high, 64))}
-	if f < 0 {
+	if n.Hi &= 1<<(limbBits-64) - 1; f < 0 {
 		return n.Neg()
 	}
 	return n
@@ -103,8 +111,8 @@ func squareLimb(index int) *plan.Function {
 				return v, fault.New(fault.OutOfRange, "%g is too large or too small to be squared exactly", f)
 			}
 			rounded := float64(f * f)
-			limb := limbOf(math.Ldexp(rounded, -limbBits), index)
-			limb.Accumulate(new(limbOf(math.Ldexp(math.FMA(f, f, -rounded), -limbBits), index)))
+			limb := limbOf(rounded, index-1)
+			limb.Accumulate(new(limbOf(math.FMA(f, f, -rounded), index-1)))
 			return types.NewInt128(limb), nil
 		}),
 	}
