@@ -150,7 +150,7 @@ func (c *cube) reach(ctx context.Context, snapshot *txn.Snapshot) error {
 	case tables[0].Visible.Len() > waitRows && overhaul(now.tables, tables):
 		return errBehind
 	}
-	return c.withTurn(ctx, snapshot, func() bool { return c.follow(snapshot) }, func() { c.advance(snapshot) })
+	return c.withTurn(ctx, snapshot, func() bool { return c.failure != nil || c.follow(snapshot) }, func() { c.advance(snapshot) })
 }
 
 // withTurn runs quick and, unless that is enough, slow. A query that ends meanwhile leaves slow to finish by itself.
@@ -160,7 +160,7 @@ func (c *cube) withTurn(ctx context.Context, snapshot *txn.Snapshot, quick func(
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if failed := c.failure != nil; failed || quick() {
+	if quick() {
 		<-c.turn
 		return nil
 	}
