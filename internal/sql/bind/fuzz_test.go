@@ -1,7 +1,6 @@
 package bind_test
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -29,7 +28,9 @@ func (outside) Files(string) (*plan.Files, error)                       { return
 func (outside) System(string, catalog.Name) (*plan.Query, error)        { return nil, nil }
 func (outside) Number(*catalog.Table, types.Value) (types.Value, error) { return types.NewInt(1), nil }
 func (outside) NextNumber(*catalog.Table) int64                         { return 1 }
-func (outside) Maintainable(*catalog.View, *catalog.Catalog) error      { return errors.ErrUnsupported }
+func (outside) Maintainable(*catalog.View, *catalog.Catalog) error {
+	return fault.New(fault.Unsupported, "no cubes")
+}
 
 func (outside) Lock(*catalog.Table, int64) error { return nil }
 
