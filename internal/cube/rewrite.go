@@ -16,10 +16,13 @@ import (
 var (
 	errOwnWrites = errors.New("this transaction has written to one of its tables")
 	errLarger    = errors.New("a smaller one covers the query")
-	errManySets  = errors.New("so many grouping sets are cheaper to compute from the tables")
+	errManySets  = errors.New("so many grouping sets and distinct aggregates are cheaper to compute from the tables")
 	errPast      = errors.New("the query reads the past")
 	errUnused    = errors.New("the query does not aggregate its tables")
 )
+
+// maxReadings bounds those of one aggregate that the executor has to finish.
+const maxReadings = 12
 
 // Rewrite is a plan that reads materialized views wherever they cover it. It must be released.
 type Rewrite struct {
@@ -183,9 +186,10 @@ func (r *Rewrite) read(found candidate, output []*plan.Column) (answered plan.No
 		rd := reader{cuboids: cuboids, name: found.stored.Name, general: r.general}
 		defer func() { r.pinned = append(r.pinned, rd.pinned...) }()
 		answers, _, err := c.answers(found.match, cuboids)
-		sets := make([]plan.Node, len(answers))
+		sets, readings := make([]plan.Node, len(answers)), 0
 		for i := 0; i < len(answers) && err == nil; i++ {
 			var rows *plan.Project
+			readings += len(answers[i].readings)
 			if rows, err = rd.plan(answers[i]); err == nil {
 				sets[i] = widened(rows, found.match.everySet()[i], output[:len(found.match.groups)])
 			}
@@ -193,8 +197,8 @@ func (r *Rewrite) read(found candidate, output []*plan.Column) (answered plan.No
 		if err != nil {
 			return err
 		}
-		// The executor would need memory for each set at once.
-		if all := union(output, sets...); len(sets) <= maxCuboids || eval.Compile(all) != nil {
+		// The executor would need memory for each reading at once.
+		if all := union(output, sets...); readings <= maxReadings || eval.Compile(all) != nil {
 			answered = all
 			return nil
 		}
