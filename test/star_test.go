@@ -229,6 +229,9 @@ func described(t *testing.T, client rig.Client, query string) string {
 	return strings.Join(lines, "\n")
 }
 
+// roomy is for scans of dozens of grouping sets, each with several distinct aggregates.
+func roomy(config *node.Config) { config.Budget.EngineBytes = 2 << 30 }
+
 func TestRandomCubesEqualTheirTables(t *testing.T) {
 	seeds := uint64(32)
 	if testing.Short() {
@@ -241,7 +244,7 @@ func TestRandomCubesEqualTheirTables(t *testing.T) {
 				t.Parallel()
 				s, statements := newStar(seed)
 				limits := []func(*node.Config){eager, eager, small, func(c *node.Config) { small(c); c.Budget.CubeBytes = 1 << 26 }}[seed%4]
-				db := connect(t, start(t, limits).Address())
+				db := connect(t, start(t, limits, roomy).Address())
 				on, off := session(t, db, statements...), session(t, db, "SET enable_materialized_view_rewrite = false")
 				for range 3 * s.IntN(8) {
 					check(t, rig.Exec(on, s.write()))
