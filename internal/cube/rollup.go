@@ -91,17 +91,19 @@ type sieve struct {
 }
 
 func (v *sieve) judge(candidates []uint8) error {
-	v.passes, v.share = candidates, 0
-	for code, candidate := range candidates {
-		for i := 0; i < len(v.conditions) && candidate != 0; i++ {
-			holds, err := v.conditions[i].compute(v.values[code : code+1])
-			if err != nil {
+	values := v.values
+	for _, condition := range v.conditions {
+		for code, candidate := range candidates {
+			if candidate == 0 {
+				continue
+			}
+			holds, err := condition.compute(values[code : code+1])
+			if candidates[code] = uint8(holds.Num.Lo); err != nil {
 				return err
 			}
-			candidate = uint8(holds.Num.Lo)
 		}
-		candidates[code], v.share = candidate, v.share+float64(candidate)/float64(len(candidates))
 	}
+	v.passes, v.share = candidates, float64(bytes.Count(candidates, []byte{1}))/float64(max(len(candidates), 1))
 	return nil
 }
 

@@ -64,15 +64,10 @@ func NewBudget(limit int64) Budget {
 	}
 }
 
-// ballast is never touched, and so takes no memory. It keeps a small heap from being collected
-// every second: under scans, each collection stops the writers for several milliseconds.
-var ballast []byte //nolint:unused // it is there to be counted
-
 // TuneRuntime sets up the runtimes of Go and C for a process that runs one node.
 func TuneRuntime(budget Budget) {
 	debug.SetMemoryLimit(budget.HeapBytes)
 	debug.SetGCPercent(400)
-	ballast = make([]byte, min(budget.HeapBytes/32, 48<<20))
 	engine.LimitArenas(cores)
 	// The executor's threads call into Go for each vector that they scan, and each
 	// call holds a processor. Without spare ones, writes would queue behind scans.
