@@ -29,14 +29,14 @@ linters:
             - {pkg: github.com/freshetdb/freshet/test, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/bench, desc: imports point down}
         below-node:
-          files: ["**/internal/demo/**", "**/internal/shell/**", "**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**",
+          files: ["**/internal/demo/**", "**/internal/shell/**", "**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**",
             "**/internal/cube/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
             "**/internal/blob/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/node, desc: imports point down}
         below-terminal:
-          files: ["**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/cube/**", "**/internal/query/**",
+          files: ["**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/query/**",
             "**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/engine/**",
             "**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**",
             "**/internal/rowid/**", "**/internal/types/**"]
@@ -44,14 +44,14 @@ linters:
             - {pkg: github.com/freshetdb/freshet/internal/demo, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/shell, desc: imports point down}
         below-server:
-          files: ["**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/cube/**", "**/internal/query/**", "**/internal/store/**",
+          files: ["**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/query/**", "**/internal/store/**",
             "**/internal/sql/**", "**/internal/blob/**", "**/internal/engine/**", "**/internal/auth/**",
             "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**",
             "**/internal/types/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/server, desc: imports point down}
         below-session:
-          files: ["**/internal/system/**", "**/internal/workload/**", "**/internal/cube/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
+          files: ["**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
             "**/internal/blob/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**"]
           deny:
@@ -64,6 +64,7 @@ linters:
             - {pkg: github.com/freshetdb/freshet/internal/cube, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/system, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/workload, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/audit, desc: imports point down}
         below-query:
           files: ["**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/engine/**",
             "**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**",

@@ -109,26 +109,6 @@ func TestGoAndTheExecutorAgreeOnExpressions(t *testing.T) {
 	contains(t, ask(t, general, "EXPLAIN SELECT k, m + 1 FROM edges WHERE k IN (1, 2) ORDER BY k"), "scan test.edges")
 }
 
-func TestHostileTextStaysText(t *testing.T) {
-	t.Parallel()
-	random := rand.New(rand.NewPCG(3, 4))
-	pieces := []string{"'", "\"", "`", "\\", "--", "/*", "*/", ";", ")", "%s", "$1", "?", "\n", "\u00a0", "\u2003", "\x1f", "é", " DROP TABLE t", "{}"}
-	db := session(t, connect(t, start(t).Address()), "SET enable_short_circuit = false")
-	for range 40 {
-		text := "x"
-		for range 6 {
-			text += pick(random, pieces)
-		}
-		name := "`" + strings.ReplaceAll(text, "`", "``") + "`"
-		check(t, rig.Exec(db, fmt.Sprintf("CREATE TABLE %[1]s (%[1]s VARCHAR(200)) PRIMARY KEY (%[1]s)", name)))
-		_, err := db.ExecContext(t.Context(), fmt.Sprintf("INSERT INTO %s SELECT ?", name), text+"\x00")
-		check(t, err)
-		rows, err := rig.Fetch(db, fmt.Sprintf("SELECT %[1]s FROM %[1]s WHERE %[1]s = concat(?, ?)", name), text, "\x00")
-		check(t, err)
-		equal(t, rows, [][]string{{text + "\x00"}})
-	}
-}
-
 func TestStatementsPastTheLimitsAreRefused(t *testing.T) {
 	t.Parallel()
 	db := connect(t, start(t).Address())

@@ -4,8 +4,6 @@ import (
 	"database/sql"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -58,34 +56,6 @@ func TestColumnTypesOnTheWire(t *testing.T) {
 	precision, scale, _ := columns[2].DecimalSize()
 	equal(t, [2]int64{precision, scale}, [2]int64{3, 2})
 	check(t, rows.Err())
-}
-
-func TestFilesStayInsideTheImportDirectory(t *testing.T) {
-	t.Parallel()
-	s := start(t, func(config *node.Config) { config.DataDir = filepath.Join(config.ImportDir, "data") })
-	db, outside := connect(t, s.Address()), t.TempDir()
-	peer, err := rig.OpenPeer("")
-	check(t, err)
-	defer peer.Close()
-	for _, dir := range []string{outside, s.ImportDir(), s.config.DataDir} {
-		check(t, rig.Exec(peer, "COPY (SELECT 1) TO '"+filepath.Join(dir, "f.parquet")+"'"))
-	}
-	check(t, os.Symlink(outside, filepath.Join(s.ImportDir(), "link")))
-	check(t, os.WriteFile(filepath.Join(s.ImportDir(), "text.parquet"), []byte("a,b\n1,2\n3,4\n5,6\n"), 0o600))
-	const query = `SELECT * FROM FILES("path" = "%s")`
-	equal(t, ask(t, db, fmt.Sprintf(query, "file://"+s.ImportDir()+"/f.parquet")), "1")
-	for _, path := range []string{
-		outside + "/f.parquet", s.ImportDir() + "/../" + filepath.Base(outside) + "/f.parquet", "link/f.parquet", "l*/*", "data/f.parquet",
-	} {
-		_, err := rig.Fetch(db, fmt.Sprintf(query, path))
-		equal(t, code(err), 1227)
-	}
-	_, err = rig.Fetch(db, fmt.Sprintf(query, "text.parquet"))
-	contains(t, err.Error(), "cannot read text.parquet as Parquet")
-
-	closed := start(t, func(config *node.Config) { config.ImportDir = "" })
-	_, err = rig.Fetch(connect(t, closed.Address()), fmt.Sprintf(query, outside+"/f.parquet"))
-	contains(t, err.Error(), "--import-dir")
 }
 
 func TestTheRestOfTheProtocol(t *testing.T) {

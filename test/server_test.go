@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
@@ -65,6 +67,7 @@ type server struct {
 	*node.Server
 	t      testing.TB
 	config node.Config
+	web    http.Client
 }
 
 // tiny makes a load of nearly every write, and keeps cubes in the executor.
@@ -84,7 +87,7 @@ func eager(config *node.Config) {
 }
 
 func start(t testing.TB, options ...func(*node.Config)) *server {
-	s := &server{t: t, config: node.Config{
+	s := &server{t: t, web: http.Client{Transport: &http.Transport{}}, config: node.Config{
 		DataDir: t.TempDir(), ImportDir: t.TempDir(), Host: "127.0.0.1", Budget: node.NewBudget(1 << 30),
 		RootPassword: new(rig.Password), Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}}
@@ -104,6 +107,14 @@ func (s *server) open() {
 
 func (s *server) Address() string   { return s.SQLAddress.String() }
 func (s *server) ImportDir() string { return s.config.ImportDir }
+
+// parquet writes the rows of one of the peer's queries to a file in the import directory.
+func (s *server) parquet(name, query string) {
+	peer, err := rig.OpenPeer("")
+	check(s.t, err)
+	defer peer.Close()
+	check(s.t, rig.Exec(peer, fmt.Sprintf("COPY (%s) TO '%s' (FORMAT parquet)", query, strings.ReplaceAll(filepath.Join(s.ImportDir(), name), "'", "''"))))
+}
 
 func (s *server) Restart() {
 	check(s.t, s.Close())

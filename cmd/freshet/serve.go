@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"net"
 	"os"
 	"os/signal"
@@ -25,7 +24,7 @@ import (
 // nodeFlags are the flags of a command that runs a server.
 type nodeFlags struct {
 	node.Config
-	memoryLimit string
+	memoryLimit, maxPacket string
 }
 
 func addNodeFlags(command *cobra.Command) *nodeFlags {
@@ -35,27 +34,57 @@ func addNodeFlags(command *cobra.Command) *nodeFlags {
 	flags.IntVar(&f.SQLPort, "sql-port", 9030, "the port of the MySQL protocol")
 	flags.IntVar(&f.HTTPPort, "http-port", 8030, "the port of the HTTP API")
 	flags.StringVar(&f.memoryLimit, "memory-limit", "", "the most memory to use, such as 20GiB (default 80% of the machine or container)")
+	flags.StringVar(&f.TLSCert, "tls-cert", "", "a PEM file with the certificate chain, for every port")
+	flags.StringVar(&f.TLSKey, "tls-key", "", "a PEM file with its private key")
+	flags.BoolVar(&f.RequireTLS, "require-tls", false, "refuse MySQL clients that do not use TLS")
+	flags.IntVar(&f.MaxConnections, "max-connections", node.DefaultConnections, "the most connections to each port")
+	flags.IntVar(&f.MaxFailedLogins, "max-failed-logins", node.DefaultFailedLogins, "the most in a minute for one name from one address, or 0 for any number")
+	flags.StringVar(&f.maxPacket, "max-allowed-packet", "", "the largest statement or request (default 1/128 of the memory, up to 32MiB)")
 	return f
 }
 
-// run starts a server, calls work with a context that a signal ends, and shuts the server down.
-func (f *nodeFlags) run(work func(context.Context, *node.Server) error) error {
-	limit := node.DefaultMemoryBytes()
-	if f.memoryLimit != "" {
-		given, err := humanize.ParseBytes(f.memoryLimit)
-		if err != nil || given < node.MinMemoryBytes || given > math.MaxInt64 {
-			return fmt.Errorf("--memory-limit %q must be a size of at least %s", f.memoryLimit, humanize.IBytes(node.MinMemoryBytes))
-		}
-		limit = int64(given)
+// size reads a flag that is a number of bytes.
+func size(flag, text string, initial, least, most int64) (int64, error) {
+	if text == "" {
+		return initial, nil
+	}
+	given, err := humanize.ParseBytes(text)
+	if err != nil || given < uint64(least) || given > uint64(most) {
+		return 0, fmt.Errorf("%s %q must be a size of at least %s and at most %s", flag, text, humanize.IBytes(uint64(least)), humanize.IBytes(uint64(most)))
+	}
+	return int64(given), nil
+}
+
+// configure completes the configuration, and sets the process up for it.
+func (f *nodeFlags) configure() error {
+	limit, err := size("--memory-limit", f.memoryLimit, node.DefaultMemoryBytes(), node.MinMemoryBytes, 1<<50)
+	if err != nil {
+		return err
 	}
 	f.ProcessBytes, f.Budget, f.Logger = limit, node.NewBudget(limit), slog.New(slog.NewTextHandler(os.Stderr, nil))
+	packet, err := size("--max-allowed-packet", f.maxPacket, int64(f.Budget.StatementBytes), 1<<10, min(limit/128, 1<<30))
+	if f.Budget.StatementBytes = int(packet); err != nil {
+		return err
+	}
+	if f.MaxConnections < 1 || f.MaxFailedLogins < 0 {
+		return errors.New("--max-connections must be at least 1, and --max-failed-logins at least 0")
+	}
 	// An empty value is more likely a missing secret than a wish for no password.
 	if password := os.Getenv("FRESHET_ROOT_PASSWORD"); password != "" {
 		f.RootPassword = &password
 	}
+	f.SecretKey = os.Getenv("FRESHET_SECRET_KEY")
 	node.TuneRuntime(f.Budget)
 	// What the server stores is for its own user, whatever the directory's mode.
 	syscall.Umask(0o077)
+	return nil
+}
+
+// run starts a server, calls work with a context that a signal ends, and shuts the server down.
+func (f *nodeFlags) run(work func(context.Context, *node.Server) error) error {
+	if err := f.configure(); err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	server, err := node.Start(f.Config)
@@ -74,8 +103,8 @@ func (f *nodeFlags) printWelcome(server *node.Server) {
 	if file := node.PasswordFile(f.DataDir); fileExists(file) {
 		shell, password = "freshet sql --data "+quote(f.DataDir), `-p"$(cat `+quote(file)+`)"`
 	}
-	fmt.Printf("Freshet is ready. Connect with either of\n  %s --server http://%s\n  mysql -h %s -P %d -u root %s\n",
-		shell, server.HTTPAddress, server.SQLAddress.IP, server.SQLAddress.Port, password)
+	fmt.Printf("Freshet is ready. Connect with either of\n  %s --server %s\n  mysql -h %s -P %d -u root %s\n",
+		shell, server.URL, server.SQLAddress.IP, server.SQLAddress.Port, password)
 }
 
 func fileExists(path string) bool {
@@ -92,6 +121,23 @@ func serveCommand() *cobra.Command {
 			<-ctx.Done()
 			return nil
 		})
+	}
+	return command
+}
+
+func resetRootCommand() *cobra.Command {
+	command := &cobra.Command{Use: "reset-root", Short: "Give root a new password, from FRESHET_ROOT_PASSWORD or generated, while the server is stopped", Args: cobra.NoArgs}
+	f := &nodeFlags{Config: node.Config{MaxConnections: 1}}
+	command.Flags().StringVar(&f.DataDir, "data", defaultDataDir, "the data directory")
+	command.RunE = func(*cobra.Command, []string) error {
+		err := f.configure()
+		if err == nil {
+			err = node.ResetRoot(f.Config)
+		}
+		if err == nil && f.RootPassword == nil {
+			fmt.Println("Root's new password is in", node.PasswordFile(f.DataDir))
+		}
+		return err
 	}
 	return command
 }

@@ -23,7 +23,7 @@ import (
 // clientFlags are the flags of a command that calls a server.
 type clientFlags struct {
 	client.Client
-	dataDir string
+	dataDir, authority string
 }
 
 func addClientFlags(command *cobra.Command) *clientFlags {
@@ -31,6 +31,7 @@ func addClientFlags(command *cobra.Command) *clientFlags {
 	flags.StringVar(&f.Server, "server", "http://127.0.0.1:8030", "the server's HTTP address")
 	flags.StringVar(&f.User, "user", auth.Root, "the user, whose password is in FRESHET_PASSWORD")
 	flags.StringVar(&f.dataDir, "data", defaultDataDir, "a local server's data directory, in which to find root's generated password")
+	flags.StringVar(&f.authority, "tls-ca", "", "a PEM file with the certificates to trust, in place of the system's")
 	return f
 }
 
@@ -46,7 +47,10 @@ func (f *clientFlags) connect() (client.Client, error) {
 		saved, _ := os.ReadFile(node.PasswordFile(f.dataDir))
 		f.Password = strings.TrimSpace(string(saved))
 	}
-	return f.Client, nil
+	if f.authority != "" {
+		err = f.Trust(f.authority)
+	}
+	return f.Client, err
 }
 
 func sqlCommand() *cobra.Command {

@@ -64,27 +64,36 @@ func (d *Directory) Glob(ctx context.Context, pattern string) ([]Object, error) 
 	if !fs.ValidPath(pattern) {
 		return nil, outside(pattern)
 	}
-	tree, keys := os.DirFS(d.resolved), []string{pattern}
-	if _, err := fs.Stat(tree, pattern); err != nil {
-		if keys, err = fs.Glob(tree, pattern); err != nil {
-			return nil, fault.New(fault.Invalid, "%q is not a valid pattern", pattern)
-		}
+	keys, err := d.match(ctx, pattern)
+	if err != nil {
+		return nil, err
 	}
 	var objects []Object
 	for _, key := range keys {
-		local, err := d.Local(ctx, Object{Key: key})
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if info, err := os.Stat(local); err != nil {
-			return nil, err
-		} else if info.Mode().IsRegular() {
+		if info, err := os.Stat(filepath.Join(d.resolved, key)); err == nil && info.Mode().IsRegular() {
 			objects = append(objects, Object{key, info.Size()})
 		}
 	}
 	return objects, nil
+}
+
+// match follows a pattern one name at a time, and looks into nothing that is out of reach, so that no error tells what is there.
+func (d *Directory) match(ctx context.Context, pattern string) (keys []string, err error) {
+	tree, prefix := os.DirFS(d.resolved), ""
+	for name := range strings.SplitSeq(pattern, "/") {
+		prefix = path.Join(prefix, name)
+		if _, err := fs.Stat(tree, prefix); err == nil {
+			keys = []string{prefix}
+		} else if keys, err = fs.Glob(tree, prefix); err != nil {
+			return nil, fault.New(fault.Invalid, "%q is not a valid pattern", pattern)
+		}
+		for _, key := range keys {
+			if _, err := d.Local(ctx, Object{Key: key}); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+		}
+	}
+	return keys, nil
 }
 
 // Local implements Store.

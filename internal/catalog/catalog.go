@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/fault"
 )
 
@@ -12,7 +13,7 @@ import (
 // Nothing reachable from a Catalog is ever modified.
 type Catalog struct {
 	Databases map[string]*Database      `json:"databases,omitempty"`
-	Users     map[string]*User          `json:"users,omitempty"`
+	Accounts  auth.Directory            `json:"accounts,omitzero"`
 	Groups    map[string]*ResourceGroup `json:"groups,omitempty"`
 	Bin       []*Binned                 `json:"bin,omitempty"`
 	// Globals are the values that sessions' variables start with.
@@ -35,10 +36,18 @@ type Database struct {
 	Views  map[string]*View  `json:"views,omitempty"`
 }
 
+// ErrNoDatabase is the failure of a name that needs a database in front.
+var ErrNoDatabase = fault.New(fault.NoDatabaseSelected, "No database selected")
+
+// UnknownTable is the failure of a name that means nothing.
+func UnknownTable(name Name) error {
+	return fault.New(fault.UnknownTable, "Table '%s.%s' doesn't exist", name.Database, name.Name)
+}
+
 // Database finds a database.
 func (c *Catalog) Database(name string) (*Database, error) {
 	if name == "" {
-		return nil, fault.New(fault.NoDatabaseSelected, "No database selected")
+		return nil, ErrNoDatabase
 	}
 	if IsSystem(name) {
 		return nil, fault.New(fault.AccessDenied, "the database %s cannot be changed", InformationSchema)
@@ -65,7 +74,7 @@ func (c *Catalog) Table(database, name string) (*Table, error) {
 	if found.Views[name] != nil {
 		return nil, fault.New(fault.Invalid, "'%s.%s' is a view, not a table", database, name)
 	}
-	return nil, fault.New(fault.UnknownTable, "Table '%s.%s' doesn't exist", database, name)
+	return nil, UnknownTable(Name{database, name})
 }
 
 // Cube finds a cube; nil if there is none.
@@ -96,6 +105,9 @@ func (c *Catalog) named(id ID) *Table {
 	}
 	return nil
 }
+
+// NameOf returns the name of a table that is not in the bin.
+func (c *Catalog) NameOf(id ID) Name { return c.named(id).FullName() }
 
 // Stored lists every table, those in the bin and the results of views too.
 func (c *Catalog) Stored() []*Table {
@@ -129,6 +141,17 @@ func (c *Catalog) Cubes() []*Cube {
 	var list []*Cube
 	for _, database := range c.Databases {
 		list = slices.AppendSeq(list, maps.Values(database.Cubes))
+	}
+	return list
+}
+
+// Views lists every view, materialized or not.
+func (c *Catalog) Views() (list []*View) {
+	for _, database := range c.Databases {
+		list = slices.AppendSeq(list, maps.Values(database.Views))
+	}
+	for _, cube := range c.Cubes() {
+		list = append(list, &cube.View)
 	}
 	return list
 }

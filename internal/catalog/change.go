@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/fault"
 )
 
@@ -48,7 +49,7 @@ type Change struct {
 	CreateView  *View             `json:"createView,omitempty"`
 	ReplaceView *View             `json:"replaceView,omitempty"`
 	DropView    *Name             `json:"dropView,omitempty"`
-	PutUser     *User             `json:"putUser,omitempty"`
+	Accounts    *auth.Change      `json:"accounts,omitempty"`
 	PutGroup    *ResourceGroup    `json:"putGroup,omitempty"`
 	DropGroup   string            `json:"dropGroup,omitempty"`
 	SetGlobals  map[string]string `json:"setGlobals,omitempty"`
@@ -64,7 +65,7 @@ type Stamp struct {
 var ErrChanged = fault.New(fault.Conflict, "a table was changed or dropped meanwhile; try restarting transaction")
 
 // Apply returns the catalog after a change. What the change creates gets the
-// given id. Dropping a table drops its cubes.
+// given id. Dropping a table drops its cubes, and dropping anything the grants on it.
 func (c *Catalog) Apply(change *Change, id ID) (*Catalog, error) {
 	next := *c
 	if err := next.apply(change, id); err != nil {
@@ -78,8 +79,9 @@ func (c *Catalog) Apply(change *Change, id ID) (*Catalog, error) {
 		if !change.drops() {
 			return nil, fault.New(fault.Invalid, "the materialized view %s reads the table %s; drop the view first", cube.Name, cube.Tables[gone].Name)
 		}
-		next.putCube(Name{cube.Database, cube.Name}, nil)
+		next.putCube(cube.FullName(), nil)
 	}
+	next.Accounts = next.Accounts.Follow(func(o auth.Object) (auth.Object, bool) { return o, next.Has(o) })
 	return &next, nil
 }
 
@@ -120,14 +122,14 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 		if old := c.Cube(cube.Database, cube.Name); old == nil || old.ID != cube.ID {
 			return ErrChanged
 		}
-		c.putCube(Name{cube.Database, cube.Name}, nil)
+		c.putCube(cube.FullName(), nil)
 		return c.createCube(*cube, cube.ID)
 	case change.DropCube != nil:
 		return c.dropCube(*change.DropCube)
 	case change.CreateView != nil:
 		return c.createView(change.CreateView)
 	case change.ReplaceView != nil:
-		_ = c.dropView(Name{change.ReplaceView.Database, change.ReplaceView.Name}) // there need not be one
+		_ = c.dropView(change.ReplaceView.FullName()) // there need not be one
 		return c.createView(change.ReplaceView)
 	case change.DropView != nil:
 		return c.dropView(*change.DropView)
@@ -135,8 +137,8 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 		return c.putGroup(change.PutGroup)
 	case change.DropGroup != "":
 		c.Groups = with(c.Groups, change.DropGroup, nil)
-	case change.PutUser != nil:
-		c.Users = with(c.Users, change.PutUser.Name, change.PutUser)
+	case change.Accounts != nil:
+		c.Accounts, err = c.Accounts.Apply(change.Accounts)
 	}
 	for name, value := range change.SetGlobals {
 		c.Globals = with(c.Globals, name, &value)
@@ -177,6 +179,13 @@ func (c *Catalog) alterTable(table Table) error {
 	}
 	c.putTable(old.FullName(), nil)
 	table.Version = old.Version + 1
+	from, to := c.Object(old.FullName()), c.Object(table.FullName())
+	c.Accounts = c.Accounts.Follow(func(o auth.Object) (auth.Object, bool) {
+		if o == from {
+			return to, true
+		}
+		return o, true
+	})
 	return c.createTable(table, table.ID)
 }
 
@@ -209,7 +218,7 @@ func (c *Catalog) createCube(cube Cube, id ID) error {
 			return err
 		}
 	}
-	c.putCube(Name{cube.Database, cube.Name}, &cube)
+	c.putCube(cube.FullName(), &cube)
 	return nil
 }
 
@@ -224,7 +233,7 @@ func (c *Catalog) dropCube(name Name) error {
 func (c *Catalog) createView(view *View) error {
 	err := c.CheckFree(view.Database, view.Name)
 	if err == nil {
-		c.putView(Name{view.Database, view.Name}, view)
+		c.putView(view.FullName(), view)
 	}
 	return err
 }

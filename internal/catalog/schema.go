@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/types"
 )
@@ -192,7 +193,13 @@ type View struct {
 	// ColumnNames, if given, rename the query's columns.
 	ColumnNames []string `json:"columnNames,omitempty"`
 	Comment     string   `json:"comment,omitempty"`
+	// The query reads with the rights of its Definer or, if Invoker is set, of whoever reads the view.
+	Definer auth.Identity `json:"definer"`
+	Invoker bool          `json:"invoker,omitempty"`
 }
+
+// FullName returns the view's name with its database.
+func (v *View) FullName() Name { return Name{v.Database, v.Name} }
 
 // Cube is the definition of a materialized view.
 type Cube struct {
@@ -222,10 +229,4 @@ type Refreshed struct {
 	Commit uint64    `json:"commit"`
 	At     time.Time `json:"at"`
 	Tables []Stamp   `json:"tables"`
-}
-
-// User is an account.
-type User struct {
-	Name     string `json:"name"`
-	Verifier []byte `json:"verifier"`
 }

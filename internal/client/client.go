@@ -4,11 +4,14 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 )
 
@@ -21,6 +24,22 @@ const (
 // Client is one user of one server.
 type Client struct {
 	Server, User, Password string
+
+	web http.Client
+}
+
+// Trust has the client accept only the certificates that those in a PEM file have signed.
+func (c *Client) Trust(path string) error {
+	certificates, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+	if c.web.Transport = transport; !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(certificates) {
+		return fmt.Errorf("%s has no certificate in PEM form", path)
+	}
+	return nil
 }
 
 type problem struct {
@@ -39,7 +58,7 @@ func (c Client) call(ctx context.Context, method, path, accept string, body any)
 	request.SetBasicAuth(c.User, c.Password)
 	request.Header.Set("Content-Type", JSON)
 	request.Header.Set("Accept", accept)
-	response, err := http.DefaultClient.Do(request)
+	response, err := c.web.Do(request)
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("the statement was cancelled: %w", ctx.Err())
 	} else if err != nil {

@@ -15,6 +15,7 @@ import (
 type reader struct {
 	cuboids []view
 	name    string
+	hidden  bool
 	// general leaves all that it can to the executor.
 	general bool
 	// pinned are the parts that the plans read.
@@ -139,6 +140,9 @@ func (rd *reader) slotColumns(r *reading) (columns []*plan.Column) {
 }
 
 func (rd *reader) origin(r *reading) string {
+	if rd.hidden {
+		return "cube (hidden)"
+	}
 	if len(rd.cuboids) == 1 {
 		return "cube " + rd.name
 	}

@@ -33,6 +33,7 @@ type Rewrite struct {
 	ctx         context.Context
 	transaction *txn.Transaction
 	general     bool
+	hidden      func(catalog.Name) bool
 	members     []*member
 	// outcomes has nil for each view that is read, and otherwise why it is not.
 	outcomes map[*member]error
@@ -41,8 +42,9 @@ type Rewrite struct {
 }
 
 // Rewrite replaces the parts of a plan that views can answer in a transaction. general keeps it from finishing the work in Go.
-func (s *Set) Rewrite(ctx context.Context, transaction *txn.Transaction, root plan.Node, general bool) *Rewrite {
-	r := &Rewrite{Root: root, ctx: ctx, transaction: transaction, general: general, members: *s.members.Load(), original: root}
+// hidden, which is for a plan that will be shown, reports the views that it must not tell of.
+func (s *Set) Rewrite(ctx context.Context, transaction *txn.Transaction, root plan.Node, general bool, hidden func(catalog.Name) bool) *Rewrite {
+	r := &Rewrite{Root: root, ctx: ctx, transaction: transaction, general: general, hidden: hidden, members: *s.members.Load(), original: root}
 	if len(r.members) > 0 {
 		r.Root = plan.Rewrite(root, r.replace)
 	}
@@ -56,7 +58,7 @@ func (r *Rewrite) replace(node plan.Node) (replaced plan.Node) {
 		}
 	}
 	for _, m := range r.members {
-		if m.result != nil && replaced == nil && m.result.resembles(node) {
+		if m.result != nil && replaced == nil && m.result.resembles(node) && !r.hides(m) {
 			var err error
 			replaced, err = m.result.replace(node, m.stored, r.transaction)
 			r.note(m, err)
@@ -64,6 +66,8 @@ func (r *Rewrite) replace(node plan.Node) (replaced plan.Node) {
 	}
 	return replaced
 }
+
+func (r *Rewrite) hides(m *member) bool { return r.hidden != nil && r.hidden(m.stored.FullName()) }
 
 // Release lets go of what the plan reads, once it has run.
 func (r *Rewrite) Release() { releaseAll(r.pinned) }
@@ -85,7 +89,7 @@ func (r *Rewrite) note(m *member, outcome error) {
 		return
 	}
 	if r.outcomes[m] = outcome; outcome == nil {
-		r.Cubes = append(r.Cubes, catalog.Name{Database: m.stored.Database, Name: m.stored.Name})
+		r.Cubes = append(r.Cubes, m.stored.FullName())
 	}
 }
 
@@ -93,6 +97,9 @@ func (r *Rewrite) note(m *member, outcome error) {
 func (r *Rewrite) Explain() []string {
 	var lines []string
 	for _, m := range r.members {
+		if r.hides(m) {
+			continue
+		}
 		reason, noted := r.outcomes[m]
 		if !noted && plan.Reads(r.original, m.reads) {
 			if reason = errUnused; m.cube == nil {
@@ -183,7 +190,7 @@ func (r *Rewrite) read(found candidate, output []*plan.Column) (answered plan.No
 		return nil, err
 	}
 	attempt := func(cuboids []view) error {
-		rd := reader{cuboids: cuboids, name: found.stored.Name, general: r.general}
+		rd := reader{cuboids: cuboids, name: found.stored.Name, hidden: r.hides(found.member), general: r.general}
 		defer func() { r.pinned = append(r.pinned, rd.pinned...) }()
 		answers, _, err := c.answers(found.match, cuboids)
 		sets, readings := make([]plan.Node, len(answers)), 0

@@ -92,7 +92,7 @@ func unlessEnded(ctx context.Context, err error) error {
 
 func (d *demo) open() *session.Session {
 	s := d.service.Open()
-	s.LogIn(auth.Root, "localhost", nil)
+	_ = s.LogIn(d.service.Accounts().Account(auth.RootUser), "localhost", nil) // root has no limit yet
 	return s
 }
 

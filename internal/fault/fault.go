@@ -21,7 +21,12 @@ const (
 	Unsupported
 	Invalid // well formed, but wrong in a way that has no class of its own
 	Limit
+	TooLarge
 	AccessDenied
+	Unauthenticated
+	TooManyFailures
+	TooManyConnections
+	BadAccount // one that does not exist, or exists already
 	NoDatabaseSelected
 	UnknownDatabase
 	UnknownTable

@@ -40,6 +40,8 @@ type Budget struct {
 	// The cubes, the query log and the store's buffers are part of the heap.
 	CubeBytes, QueryLogBytes int64
 	Store                    txn.Limits
+	// AuditFileBytes is the size of a file of the audit trail, of which its table reads four.
+	AuditFileBytes int64
 	// StatementBytes is small beside the heap, because a parsed statement is many times its text.
 	StatementBytes int
 }
@@ -52,6 +54,7 @@ func NewBudget(limit int64) Budget {
 		HeapBytes:      shared / 4,
 		CubeBytes:      shared / 8,
 		QueryLogBytes:  min(shared/128, 8<<20),
+		AuditFileBytes: min(shared/256, 4<<20),
 		StatementBytes: int(min(limit/128, 32<<20)),
 		Store: txn.Limits{
 			CacheBytes:         min(shared/10, 512<<20),

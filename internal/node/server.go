@@ -3,37 +3,37 @@ package node
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/freshetdb/freshet/internal/audit"
 	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/server/httpapi"
-	"github.com/freshetdb/freshet/internal/server/mysql"
 	"github.com/freshetdb/freshet/internal/session"
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
 const (
-	spillDir        = "spill"
-	minConcurrency  = 64
-	headerTimeout   = 10 * time.Second
-	keepAlive       = 2 * time.Minute
-	farewellTimeout = 2 * time.Second
+	spillDir       = "spill"
+	auditDir       = "audit"
+	minConcurrency = 64
+)
+
+// The limits of a server that is given no others.
+const (
+	DefaultConnections  = 4096
+	DefaultFailedLogins = 10
 )
 
 // cores is read before TuneRuntime changes it. It follows a container's CPU limit.
@@ -51,7 +51,14 @@ type Config struct {
 	ProcessBytes int64
 	// RootPassword counts at the first start only. If it is nil one is generated.
 	RootPassword *string
-	Logger       *slog.Logger
+	// SecretKey seals stored secrets and signs tokens. If it is empty the data directory has one.
+	SecretKey string
+	// TLSCert and TLSKey are PEM files. With them HTTP is always encrypted, and so are MySQL connections if RequireTLS is set.
+	TLSCert, TLSKey string
+	RequireTLS      bool
+	// MaxConnections is for each port, and MaxFailedLogins for one name and address in a minute; 0 for any number of those.
+	MaxConnections, MaxFailedLogins int
+	Logger                          *slog.Logger
 
 	// FS and Checkpointed let a test put its own disk under the store; see txn.Options.
 	FS           vfs.FS
@@ -63,6 +70,9 @@ type Server struct {
 	Service *session.Service
 	// SQLAddress and HTTPAddress are where it listens.
 	SQLAddress, HTTPAddress *net.TCPAddr
+	// URL is that of the API.
+	URL string
+	API *httpapi.API
 
 	// closers undo the steps of Start, and run in reverse.
 	closers []func() error
@@ -70,16 +80,28 @@ type Server struct {
 
 // Start recovers the data directory and serves it until Close.
 func Start(config Config) (*Server, error) {
-	s := &Server{Service: &session.Service{MaxStatementBytes: config.Budget.StatementBytes, Started: time.Now(), EngineBytes: config.Budget.EngineBytes}}
-	s.Service.Gates.Concurrency, s.Service.Log.Bytes = int64(max(minConcurrency, 4*cores)), config.Budget.QueryLogBytes
-	err := s.open(config)
+	s := newServer(config)
+	secure, err := secureConfig(config)
 	if err == nil {
-		err = s.listen(config)
+		err = s.open(config)
+	}
+	if err == nil {
+		err = s.listen(config, secure)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func newServer(config Config) *Server {
+	service := &session.Service{
+		MaxStatementBytes: config.Budget.StatementBytes, Started: time.Now(), EngineBytes: config.Budget.EngineBytes,
+		MaxConnections: cmp.Or(config.MaxConnections, DefaultConnections), RequireTLS: config.RequireTLS,
+	}
+	service.Gates.Concurrency, service.Log.Bytes = int64(max(minConcurrency, 4*cores)), config.Budget.QueryLogBytes
+	service.Throttle.Failures = config.MaxFailedLogins
+	return &Server{Service: service}
 }
 
 // Close cancels the running statements, rolls back open transactions and checkpoints.
@@ -124,9 +146,16 @@ func (s *Server) open(config Config) error {
 		return err
 	}
 	s.Service.Store, s.closers = store, append(s.closers, store.Close)
-	if err := createRoot(store, config.RootPassword); err != nil {
+	if err := setUpRoot(store, config.RootPassword, false); err != nil {
 		return fmt.Errorf("create the user root: %w", err)
 	}
+	if s.Service.Vault, err = openVault(dir, config.SecretKey); err != nil {
+		return fmt.Errorf("read the secret key: %w", err)
+	}
+	if s.Service.Audit, err = audit.Open(filepath.Join(dir, auditDir), config.Budget.AuditFileBytes); err != nil {
+		return fmt.Errorf("open the audit trail: %w", err)
+	}
+	s.closers = append(s.closers, s.Service.Audit.Close)
 	s.Service.Cubes = cube.Open(store, config.Budget.CubeBytes)
 	s.onClose(s.Service.Cubes.Close)
 	s.Service.Sweep()
@@ -134,58 +163,5 @@ func (s *Server) open(config Config) error {
 		return err
 	}
 	s.onClose(s.Service.SaveLog)
-	return nil
-}
-
-func (s *Server) bind(host string, port int, flag string) (net.Listener, *net.TCPAddr, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w; choose another address with --listen or %s", err, flag)
-	}
-	s.onClose(func() { _ = listener.Close() }) // its server may have closed it already
-	return listener, listener.Addr().(*net.TCPAddr), nil
-}
-
-func (s *Server) listen(config Config) (err error) {
-	var sqlListener, httpListener net.Listener
-	if sqlListener, s.SQLAddress, err = s.bind(config.Host, config.SQLPort, "--sql-port"); err != nil {
-		return err
-	}
-	if httpListener, s.HTTPAddress, err = s.bind(config.Host, config.HTTPPort, "--http-port"); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	api := httpapi.New(s.Service, config.Logger)
-	var serving sync.WaitGroup
-	web := &http.Server{
-		Handler: api, ReadHeaderTimeout: headerTimeout, IdleTimeout: keepAlive,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ErrorLog:    slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
-		// Closing the server does not wait for its handlers, and the store must.
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				serving.Add(1)
-			case http.StateClosed:
-				serving.Done()
-			}
-		},
-	}
-	serving.Go(func() { mysql.Serve(ctx, sqlListener, s.Service, config.Logger) })
-	serving.Go(func() { s.Service.Upkeep(ctx) })
-	if config.ProcessBytes > 0 {
-		serving.Go(func() { watchMemory(ctx, s.Service, config.ProcessBytes) })
-	}
-	serving.Go(func() { _ = web.Serve(httpListener) })
-	s.onClose(func() {
-		cancel()
-		farewell, done := context.WithTimeout(context.Background(), farewellTimeout)
-		defer done()
-		if web.Shutdown(farewell) != nil {
-			_ = web.Close()
-		}
-		serving.Wait()
-		api.Close()
-	})
 	return nil
 }

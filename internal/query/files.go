@@ -28,6 +28,10 @@ func (r Runner) Files(ctx context.Context, store blob.Store, pattern string) (*p
 		if err != nil {
 			return nil, err
 		}
+		// In a pattern, which such a name must be spelled as, the executor takes a backslash for a slash.
+		if strings.Contains(path, `\`) && literalPath.Replace(path) != path {
+			return nil, fault.New(fault.Unsupported, "the name %s has both a backslash and one of *, ? and [; rename the file", object.Key)
+		}
 		files.Paths, files.Bytes = append(files.Paths, path), files.Bytes+object.Size
 	}
 	columns, err := r.Engine.Describe(ctx, "FROM "+readParquet(files.Paths))

@@ -40,7 +40,7 @@ type Rows interface {
 func (r Runner) Run(ctx context.Context, root plan.Node) (Rows, error) {
 	if program := r.program(root); program != nil {
 		rows, err := program()
-		return &held{rows}, err
+		return Held(rows), err
 	}
 	if narrow := r.narrowed(root); narrow != root {
 		if rows, err := r.execute(ctx, narrow); !fault.Is(err, fault.OutOfRange) {
@@ -129,7 +129,9 @@ func (r Runner) start(ctx context.Context, root plan.Node, optimistic bool) (Row
 	return s, nil
 }
 
-// held is a result that is already in memory.
+// Held returns a result that is already in memory.
+func Held(rows []types.Row) Rows { return &held{rows} }
+
 type held struct{ rows []types.Row }
 
 func (h *held) Next() ([]types.Row, error) {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/fault"
@@ -30,12 +31,12 @@ func (r *run) classify(kind string) error {
 	switch {
 	case r.group != nil:
 		return nil
-	case in.Groups[r.settings.group] != nil || r.settings.group == catalog.DefaultGroup:
+	case (in.Groups[r.settings.group] != nil || r.settings.group == catalog.DefaultGroup) && r.rights.Allows(auth.Usage, auth.Object{Kind: auth.Group, Name: r.settings.group}):
 		r.group, _ = in.Group(r.settings.group)
 	case len(in.Groups) == 0:
 		r.group, _ = in.Group(catalog.DefaultGroup)
 	default:
-		r.group = workload.Classify(in, workload.Request{User: r.activity.User, Host: r.activity.Host, Kind: kind, Uses: func(database string) bool {
+		r.group = workload.Classify(in, workload.Request{Rights: r.rights, Host: r.activity.Host, Kind: kind, Uses: func(database string) bool {
 			return database == r.database || slices.ContainsFunc(r.entry.Tables, func(table catalog.Name) bool { return table.Database == database })
 		}})
 	}

@@ -2,9 +2,11 @@ package session
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 )
 
@@ -29,7 +31,20 @@ func (r *run) outsideTransaction() (result *Result, err error) {
 			break
 		}
 	}
-	return result, err
+	return result, r.concealed(err)
+}
+
+// concealed takes from an error the name of a materialized view that stands in the statement's way, unless the user may know of it.
+func (r *run) concealed(err error) error {
+	if !fault.Is(err, fault.Invalid) {
+		return err
+	}
+	for _, cube := range r.latest.Cubes() {
+		if strings.Contains(err.Error(), "the materialized view "+cube.Name) && !r.access(r.latest).Sees(cube.FullName()) {
+			return fault.New(fault.Invalid, "that would break a materialized view on which you have no privilege")
+		}
+	}
+	return err
 }
 
 func (r *run) defineOnce() (result *Result, err error) {
@@ -75,7 +90,10 @@ func (r *run) defineOnce() (result *Result, err error) {
 			result.Affected = affected
 		}
 	}
-	return result, r.commitDefinition(&define.Change)
+	if err := r.commitDefinition(&define.Change); err != nil || define.Answer == nil {
+		return result, err
+	}
+	return &Result{Columns: columnsOf(define.Answer), rows: query.Held(define.Answer.Root.(*plan.Rows).Rows), run: r}, nil
 }
 
 // isCurrent reports whether a write, which was bound in an earlier snapshot, fits the tables as they are now.
@@ -95,10 +113,15 @@ func (r *run) commitDefinition(change *catalog.Change) error {
 		transaction.Guard = func(commit func() error) error { return r.service.Cubes.Define(r.ctx, change, commit) }
 	}
 	err := transaction.Commit(r.ctx)
-	if err == nil && len(change.Steps) > 0 && change.Steps[0].DropDatabase == r.database {
-		r.database = ""
+	if err != nil || len(change.Steps) == 0 {
+		return err
 	}
-	return err
+	if step := change.Steps[0]; step.DropDatabase != "" && step.DropDatabase == r.database {
+		r.database = ""
+	} else if step.Accounts != nil && step.Accounts.Drop != nil {
+		r.disconnectDropped()
+	}
+	return nil
 }
 
 // purgeStages deletes the hidden tables that a statement has no more use for.

@@ -1,12 +1,14 @@
 package session
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/system"
 	"github.com/freshetdb/freshet/internal/types"
@@ -32,8 +34,12 @@ func (r *run) Function(name string) (types.Constant, bool) {
 		return text(r.database), true
 	case "catalog":
 		return text(catalog.BuiltIn), true
-	case "user", "current_user", "session_user":
-		return text(r.activity.User + "@" + r.activity.Host), true
+	case "user", "session_user":
+		return text(r.rights.Name + "@" + r.activity.Host), true
+	case "current_user":
+		return text(r.rights.Name + "@" + r.rights.Host), true
+	case "current_role":
+		return text(cmp.Or(strings.Join(r.rights.ActiveRoles(), ", "), "NONE")), true
 	case "version":
 		return text(Version), true
 	case "current_version":
@@ -73,15 +79,15 @@ func (r *run) Files(pattern string) (*plan.Files, error) {
 	return r.runner().Files(r.ctx, imports, key)
 }
 
-func (r *run) System(name string, about catalog.Name) (*plan.Query, error) {
+func (r *run) System(name string, about bind.About, access catalog.Access) (*plan.Query, error) {
 	// A view of the columns of all views would never end.
 	if r.describing && name == "columns" {
-		about = catalog.Name{Database: "\x00"}
+		about.Name = catalog.Name{Database: "\x00"}
 	}
 	defer func(was bool) { r.describing = was }(r.describing)
 	r.describing = true
 	source := system.Source{
-		Snapshot: r.transaction.Snapshot(), Session: r, About: about, User: r.activity.User, Started: r.service.Started,
+		Snapshot: r.transaction.Snapshot(), Session: r, About: about.Name, Who: about.Who, Access: access, Audit: r.service.Audit, Started: r.service.Started,
 		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes, Gates: &r.service.Gates, Cubes: r.service.Cubes,
 		Queries: func() ([]workload.Entry, error) { return r.service.Log.Entries(r.service.namer(r.ctx)) },
 	}

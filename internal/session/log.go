@@ -55,15 +55,16 @@ func (r *run) noteReads(root plan.Node) {
 // log adds the statement to the query log, if it has a group or has failed.
 func (r *run) log() {
 	e := &r.entry
-	if r.activity.Host == "" || r.group == nil && r.failure == nil {
+	if r.user == nil || r.group == nil && r.failure == nil {
 		return
 	}
-	e.Took, e.User, e.Host, e.Database, e.Statement = time.Since(e.Started), r.activity.User, r.activity.Host, r.database, shown(r.statement.text)
+	e.User, e.Account, e.Host, e.Database = r.user.Name, r.user.ID, r.activity.Host, r.database
+	e.Took, e.Statement = time.Since(e.Started), shown(r.statement.redacted, shownBytes)
 	if r.group != nil {
 		e.Group = r.group.Name
 	}
 	if r.failure != nil {
-		e.Code, e.Error = fault.From(r.failure).Class.Code(), shown(r.failure.Error())
+		e.Code, e.Error = fault.From(r.failure).Class.Code(), shown(r.statement.discreet(r.failure).Error(), shownBytes)
 	}
 	r.service.Log.Add(e, !r.entered && r.failure == nil && e.Took < quickTime)
 }

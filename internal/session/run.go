@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/audit"
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/query"
@@ -32,6 +34,8 @@ type run struct {
 	rewrite     *cube.Rewrite
 	warnings    []*fault.Error
 	numbers     numbers
+	// hidden is set for EXPLAIN, and reports the views that its user may not know of.
+	hidden func(catalog.Name) bool
 	// describing is set while a system table is made.
 	describing bool
 	admission
@@ -80,10 +84,14 @@ func (r *run) releaseCubes() {
 }
 
 func (r *run) environment() bind.Environment {
-	return bind.Environment{Catalog: r.transaction.Snapshot().Catalog, Database: r.database, Parameters: r.parameters, Session: r}
+	in := r.transaction.Snapshot().Catalog
+	return bind.Environment{Catalog: in, Access: r.access(in), Database: r.database, Parameters: r.parameters, Session: r}
 }
 
 func (r *run) bind() (plan.Statement, error) {
+	if err := r.authorize(); err != nil {
+		return nil, err
+	}
 	if r.warnings = nil; r.statement.hints != nil {
 		hints, err := bind.Statement(r.statement.hints, r.environment())
 		if err == nil {
@@ -102,19 +110,26 @@ func (r *run) runner() query.Runner {
 
 func (r *run) execute() (_ *Result, err error) {
 	defer fault.Recover(&err)
-	if err := r.checkExpiry(r.statement); err != nil {
+	if err := cmp.Or(r.checkExpiry(r.statement), r.authorize()); err != nil {
 		return nil, err
 	}
 	switch tree := r.statement.tree.(type) {
 	case *syntax.Transaction:
 		return &Result{}, r.control(r.ctx, tree)
-	case *syntax.CreateDatabase, *syntax.CreateTable, *syntax.CreateView, *syntax.AlterTable, *syntax.Rename, *syntax.Truncate, *syntax.Drop, *syntax.Recover,
-		*syntax.ResourceGroup, *syntax.RefreshView:
+	case *syntax.RefreshView:
 		return r.outsideTransaction()
 	case *syntax.Insert:
 		if tree.Verb == "OVERWRITE" {
 			return r.outsideTransaction()
 		}
+	}
+	switch auditKind(r.statement.tree) {
+	case audit.Definition:
+		return r.outsideTransaction()
+	case audit.Grant:
+		r.service.granting.Lock()
+		defer r.service.granting.Unlock()
+		return r.outsideTransaction()
 	}
 	if r.transaction = r.Session.transaction; r.transaction == nil {
 		r.transaction = r.service.Store.Begin()
@@ -141,7 +156,12 @@ func (r *run) execute() (_ *Result, err error) {
 		}
 		return r.write(statement)
 	case *plan.Kill:
-		return &Result{}, r.service.kill(statement.Connection, statement.QueryOnly)
+		return &Result{}, r.service.kill(statement.Connection, statement.QueryOnly, r.rights)
+	case *plan.SetRoles:
+		r.setRoles(statement.Roles)
+		return &Result{}, nil
+	case *plan.Become:
+		return &Result{}, r.become(statement.User)
 	case *plan.Use:
 		return &Result{}, r.Use(statement.Database)
 	}
@@ -181,7 +201,7 @@ func (r *run) choosePaths(root plan.Node) (plan.Node, error) {
 		return root, nil
 	}
 	if r.releaseCubes(); r.settings.rewrite {
-		r.rewrite = r.service.Cubes.Rewrite(r.ctx, r.transaction, root, runner.General)
+		r.rewrite = r.service.Cubes.Rewrite(r.ctx, r.transaction, root, runner.General, r.hidden)
 		if root, r.entry.Cubes = r.rewrite.Root, r.rewrite.Cubes; r.group != nil {
 			r.rewrite.Count()
 		}
@@ -227,6 +247,8 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 	default:
 		return nil, fault.New(fault.Unsupported, "EXPLAIN of INSERT OVERWRITE is not supported; explain its query")
 	}
+	access := r.environment().Access
+	r.hidden = func(name catalog.Name) bool { return !access.Sees(name) }
 	root, err := r.choosePaths(root)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/audit"
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/cube"
@@ -31,20 +32,20 @@ type Service struct {
 	EngineBytes int64
 	Gates       workload.Gates
 	Log         workload.Log
+	Audit       *audit.Trail
+	Vault       *auth.Vault
+	Throttle    auth.Throttle
+	// MaxConnections is for each port. RequireTLS refuses a login without it.
+	MaxConnections int
+	RequireTLS     bool
 
 	lastID atomic.Uint32
 	// sessions has each *Session that has logged in, by its id.
 	sessions sync.Map
-}
-
-// Verifier returns what is stored of a user's password; nil if there is no such user.
-func (s *Service) Verifier(user string) auth.Verifier {
-	snapshot := s.Store.Snapshot()
-	defer snapshot.Release()
-	if found := snapshot.Catalog.Users[user]; found != nil {
-		return found.Verifier
-	}
-	return nil
+	// admitted has the stateless logins that the audit trail got in this minute.
+	admitted sync.Map
+	// granting is held by each statement that changes accounts, which would otherwise conflict.
+	granting sync.Mutex
 }
 
 // activity is the part of a session that other sessions see.
@@ -64,6 +65,12 @@ func (a *activity) set(database, statement string, cancel context.CancelCauseFun
 	return a.Since
 }
 
+func (a *activity) setUser(user *auth.Account) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.User, a.Account = user.Name, user.ID
+}
+
 func (a *activity) setState(state, group string) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
@@ -73,9 +80,9 @@ func (a *activity) setState(state, group string) {
 // shownBytes is how much of a statement is shown.
 const shownBytes = 2 << 10
 
-func shown(text string) string {
-	if len(text) > shownBytes {
-		text = strings.Clone(text[:shownBytes])
+func shown(text string, bytes int) string {
+	if len(text) > bytes {
+		text = strings.Clone(text[:bytes])
 	}
 	return strings.ToValidUTF8(text, "?")
 }
@@ -87,7 +94,7 @@ func (s *Service) Processes() (list []system.Process) {
 		a.mutex.Lock()
 		process := a.Process
 		a.mutex.Unlock()
-		process.Statement = shown(process.Statement)
+		process.Statement = shown(process.Statement, shownBytes)
 		list = append(list, process)
 	}
 	slices.SortFunc(list, func(a, b system.Process) int { return cmp.Compare(a.ID, b.ID) })
@@ -110,14 +117,18 @@ func (s *Service) Shed(cause error) (count int) {
 
 var errKilled = fault.New(fault.Cancelled, "Query execution was interrupted")
 
-func (s *Service) kill(id int64, queryOnly bool) error {
+func (s *Service) kill(id int64, queryOnly bool, by *auth.Rights) error {
+	unknown := fault.New(fault.UnknownConnection, "Unknown thread id: %d", id)
 	value, found := s.sessions.Load(uint32(id))
 	if !found || id != int64(uint32(id)) {
-		return fault.New(fault.UnknownConnection, "Unknown thread id: %d", id)
+		return unknown
 	}
 	a := &value.(*Session).activity
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
+	if !by.Oversees(a.Account) {
+		return unknown
+	}
 	if a.cancel != nil {
 		a.cancel(errKilled)
 	}

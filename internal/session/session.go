@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -24,6 +25,14 @@ type Session struct {
 	activity activity
 	database string
 	settings settings
+
+	// user is nil for the server's own work. via has the rights of who logged in, after EXECUTE AS. roles is nil for the user's default ones.
+	user  *auth.Account
+	via   *auth.Rights
+	roles *auth.Selection
+	// rights are the user's in latest.
+	rights *auth.Rights
+	latest *catalog.Catalog
 
 	// transaction is the one that spans statements, if one is open.
 	transaction *txn.Transaction
@@ -49,13 +58,6 @@ func (s *Service) Open() *Session {
 	return session
 }
 
-// LogIn names the user, who has been authenticated. disconnect, if not nil, is how KILL ends the session.
-func (s *Session) LogIn(user, host string, disconnect func()) {
-	s.activity.User, s.activity.Host, s.activity.disconnect = user, host, disconnect
-	s.activity.set("", "", nil)
-	s.service.sessions.Store(s.ID(), s)
-}
-
 // Close rolls back and ends the session.
 func (s *Session) Close() {
 	s.busy.Lock()
@@ -75,16 +77,17 @@ func (s *Session) Warnings() int { return len(s.warnings) }
 
 // Use selects a database, which may follow the name of its catalog and a dot.
 func (s *Session) Use(database string) error {
-	snapshot := s.service.Store.Snapshot()
-	defer snapshot.Release()
-	if name, qualified := strings.CutPrefix(database, catalog.BuiltIn+"."); qualified && snapshot.Catalog.Databases[database] == nil {
+	if err := s.authorize(); err != nil {
+		return err
+	}
+	if name, qualified := strings.CutPrefix(database, catalog.BuiltIn+"."); qualified && s.latest.Databases[database] == nil {
 		if database = name; name == "" {
 			return nil
 		}
 	}
 	if catalog.IsSystem(database) {
 		database = catalog.InformationSchema
-	} else if _, err := snapshot.Catalog.Database(database); err != nil {
+	} else if err := s.access(s.latest).Enter(database); err != nil {
 		return err
 	}
 	s.database = database
@@ -92,14 +95,13 @@ func (s *Session) Use(database string) error {
 	return nil
 }
 
-// Reset rolls back, and returns the variables to their defaults.
+// Reset rolls back, and returns the variables and roles to their defaults.
 func (s *Session) Reset() {
 	s.busy.Lock()
 	defer s.busy.Unlock()
 	s.rollback()
-	snapshot := s.service.Store.Snapshot()
-	defer snapshot.Release()
-	s.settings, s.warnings, s.lastNumber = globalSettings(snapshot.Catalog), nil, 0
+	s.setRoles(nil)
+	s.settings, s.warnings, s.lastNumber = globalSettings(s.service.Store.Catalog()), nil, 0
 }
 
 // Statement is a parsed statement, to be run any number of times.
@@ -107,9 +109,9 @@ type Statement struct {
 	// Parameters counts its question marks.
 	Parameters int
 
-	text  string
-	tree  syntax.Statement
-	hints *syntax.Set
+	text, redacted string
+	tree           syntax.Statement
+	hints          *syntax.Set
 }
 
 // Parse parses a statement.
@@ -123,7 +125,7 @@ func parse(text string, mode syntax.Mode) (*Statement, error) {
 	if err != nil {
 		return nil, fault.Locate(err, text)
 	}
-	return &Statement{parsed.Parameters, text, parsed.Statement, parsed.Hints}, nil
+	return &Statement{parsed.Parameters, text, parsed.Redacted, parsed.Statement, parsed.Hints}, nil
 }
 
 // ControlsTransaction reports whether the statement starts, marks or ends a transaction.
@@ -150,7 +152,7 @@ func (s *Session) Describe(ctx context.Context, statement *Statement) (_ []Colum
 	}
 	defer r.end()
 	bound, err := r.bind()
-	if err != nil {
+	if r.audit(err); err != nil {
 		return nil, fault.Locate(err, statement.text)
 	}
 	return columnsOf(bound.(*plan.Query)), nil
@@ -173,7 +175,7 @@ func (s *Session) Execute(ctx context.Context, statement *Statement, parameters 
 	s.busy.Lock() // until finish
 	r := &run{Session: s, settings: s.settings, statement: statement, parameters: parameters, entry: s.entryOf(s.statements + 1)}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
-	r.entry.Started = s.activity.set(s.database, statement.text, r.cancel)
+	r.entry.Started = s.activity.set(s.database, statement.redacted, r.cancel)
 	result, err := r.execute()
 	if show, ok := statement.tree.(*syntax.Show); !ok || show.Topic != "WARNINGS" {
 		s.warnings = r.warnings
@@ -184,7 +186,7 @@ func (s *Session) Execute(ctx context.Context, statement *Statement, parameters 
 	} else {
 		r.entry.Rows = result.Affected
 	}
-	if result == nil || result.rows == nil {
+	if r.audit(err); result == nil || result.rows == nil {
 		r.finish()
 	}
 	if err != nil {

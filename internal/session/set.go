@@ -3,6 +3,7 @@ package session
 import (
 	"strings"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -106,6 +107,9 @@ func (r *run) assign(s *settings, name string, value types.Constant) error {
 	}
 	target, spelled := variables[name], strings.ToValidUTF8(types.Text(value.Type, value.Value), "?")
 	if name == "resource_group" && spelled != "" {
+		if group := (auth.Object{Kind: auth.Group, Name: spelled}); !r.rights.Allows(auth.Usage, group) {
+			return auth.Denied(auth.Usage, group)
+		}
 		if _, err := r.transaction.Snapshot().Catalog.Group(spelled); err != nil {
 			return err
 		}

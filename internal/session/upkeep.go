@@ -45,6 +45,7 @@ func (s *Service) Upkeep(ctx context.Context) {
 	pauses := map[catalog.ID]time.Time{}
 	jobs.Go(func() { every(ctx, expiryInterval, func() { s.refreshViews(ctx, pauses) }) })
 	jobs.Go(func() { every(ctx, logInterval, s.SaveLog) })
+	jobs.Go(func() { every(ctx, logInterval, s.admitted.Clear) })
 	every(ctx, upkeepInterval, func() {
 		s.emptyBin(false)
 		last = s.retainAll(ctx, last)
@@ -108,7 +109,7 @@ func (s *Service) retainAll(ctx context.Context, last map[catalog.ID]retained) m
 func (s *Service) runAsRoot(ctx context.Context, tree syntax.Statement) error {
 	session := s.Open()
 	defer session.Close()
-	session.activity.User, session.settings.readOnly = auth.Root, false
+	session.rights, session.settings.readOnly = auth.Unlimited, false
 	_, err := session.Execute(ctx, &Statement{tree: tree}, nil)
 	return err
 }

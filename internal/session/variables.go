@@ -21,7 +21,7 @@ const noLimit = math.MaxInt64
 // settings are the variables that a session can change. A copy is independent.
 type settings struct {
 	autocommit, rewrite, shortCircuit, dynamicOverwrite bool
-	readOnly, nextReadOnly                              bool
+	readOnly, nextReadOnly, allRoles                    bool
 	selectLimit, timeoutSeconds, timeoutMilliseconds    int64
 	idleSeconds, memoryBytes                            int64
 	group                                               string
@@ -184,6 +184,7 @@ func systemVariables() map[string]variable {
 		"enable_materialized_view_rewrite": flag(func(s *settings) *bool { return &s.rewrite }),
 		"enable_short_circuit":             flag(func(s *settings) *bool { return &s.shortCircuit }),
 		"dynamic_overwrite":                flag(func(s *settings) *bool { return &s.dynamicOverwrite }),
+		activateAllRoles:                   flag(func(s *settings) *bool { return &s.allRoles }),
 		syntax.NextReadOnly:                flag(func(s *settings) *bool { return &s.nextReadOnly }),
 		"transaction_read_only":            readOnly, "tx_read_only": readOnly,
 		"sql_select_limit":         amount(noLimit, func(s *settings) *int64 { return &s.selectLimit }),
@@ -198,6 +199,10 @@ func systemVariables() map[string]variable {
 		"time_zone":          {get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.zone.String()) }, set: setZone},
 		"sql_mode":           {get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.sqlMode) }, set: setSQLMode},
 		"max_allowed_packet": {get: func(s *Service, _ *settings, _ string) types.Constant { return number(int64(s.MaxStatementBytes)) }},
+		"max_connections":    {get: func(s *Service, _ *settings, _ string) types.Constant { return number(int64(s.MaxConnections)) }},
+		"require_secure_transport": {get: func(s *Service, _ *settings, _ string) types.Constant {
+			return number(types.NewBool(s.RequireTLS).Int())
+		}},
 
 		"version": fixed(text(Version)), "version_comment": fixed(text("Freshet")), "license": fixed(text("Apache License 2.0")),
 		"catalog": fixed(text(catalog.BuiltIn)), "system_time_zone": fixed(text("UTC")), "language": fixed(text("english")),

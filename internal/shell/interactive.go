@@ -56,7 +56,9 @@ func (s *Shell) Interact(ctx context.Context, historyPath string) error {
 		var statements []string
 		statements, pending = syntax.Split(pending + line + "\n")
 		for _, statement := range statements {
-			terminal.AppendHistory(strings.ReplaceAll(statement, "\n", " ") + ";")
+			if !syntax.MayHoldSecret(statement) {
+				terminal.AppendHistory(strings.ReplaceAll(statement, "\n", " ") + ";")
+			}
 			running, stop := signal.NotifyContext(ctx, os.Interrupt)
 			if err := s.run(running, statement); err != nil {
 				_, _ = fmt.Fprintf(s.Out, "ERROR: %s\n\n", printable(err.Error()))

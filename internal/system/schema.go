@@ -49,6 +49,7 @@ func informationSchema() map[string]table {
 		"processlist": {"ID# USER HOST DB COMMAND TIME# STATE INFO RESOURCE_GROUP", processes},
 		"query_log": {`QUERY_ID START_TIME@ CONNECTION_ID# USER HOST DB RESOURCE_GROUP STATEMENT DURATION_US# QUEUED_US# ROW_COUNT# ERROR_CODE# ERROR
 			TABLES PARTITIONS CUBES`, queries},
+		"audit_log":         {"TIME@ EVENT USER VIA HOST CONNECTION_ID# DB DETAIL ERROR_CODE# ERROR", auditEvents},
 		"session_variables": {ofVariable, variables(false)},
 		"global_variables":  {ofVariable, variables(true)},
 		"global_status":     {ofVariable, status},
@@ -70,7 +71,7 @@ func informationSchema() map[string]table {
 		"files": {columns: "FILE_ID# FILE_NAME FILE_TYPE TABLESPACE_NAME " + ofTable + `LOGFILE_GROUP_NAME ENGINE TOTAL_EXTENTS# EXTENT_SIZE# INITIAL_SIZE#
 			MAXIMUM_SIZE# STATUS EXTRA`},
 		"column_statistics": {columns: "SCHEMA_NAME TABLE_NAME COLUMN_NAME HISTOGRAM"},
-		"table_privileges":  {columns: "GRANTEE " + ofTable + "PRIVILEGE_TYPE IS_GRANTABLE"},
+		"table_privileges":  {"GRANTEE " + ofTable + "PRIVILEGE_TYPE IS_GRANTABLE", tablePrivileges},
 		"column_privileges": {columns: "GRANTEE " + ofTable + "COLUMN_NAME PRIVILEGE_TYPE IS_GRANTABLE"},
 		"keywords":          {"WORD RESERVED#", keywords},
 	}
@@ -116,7 +117,7 @@ func (s *Source) schemaOf(r relation) *catalog.Table {
 	}
 	query, schema := tables[r.Name.Name].output(), &catalog.Table{}
 	if r.view != nil {
-		query, _ = bind.ViewColumns(r.view, bind.Environment{Catalog: s.Snapshot.Catalog, Session: s.Session})
+		query, _ = bind.ViewColumns(r.view, s.environment())
 	}
 	for i := 0; query != nil && i < len(query.Names); i++ {
 		schema.Columns = append(schema.Columns, catalog.Column{Name: query.Names[i], Type: bind.Storable(query.Root.Columns()[i].Of)})
@@ -133,7 +134,7 @@ var (
 
 func columnRows(s *Source, add emit) error {
 	for _, r := range s.relations() {
-		schema := s.schemaOf(r)
+		schema, privileges := s.schemaOf(r), s.columnPrivileges(r.Name)
 		for i := range schema.Columns {
 			column := &schema.Columns[i]
 			t, declared, key := column.Type, syntax.ColumnType(column), ""
@@ -151,7 +152,7 @@ func columnRows(s *Source, add emit) error {
 			length, precision := when(t.Length > 0, int(t.Length)), cmp.Or(int(t.Precision), precisions[t.Kind])
 			add(catalogName, r.Database, r.Name.Name, column.Name, i+1, initial, yesOrNo(!column.NotNull), kind, length, length,
 				when(precision > 0, precision), when(precision > 0 && !t.IsFloat(), int(t.Scale)), when(t.Kind == types.Datetime, 6),
-				when(t.IsString(), characterSet), when(t.IsString(), collation), declared, key, extra(column), "select,insert,update", column.Comment, column.Generated)
+				when(t.IsString(), characterSet), when(t.IsString(), collation), declared, key, extra(column), privileges, column.Comment, column.Generated)
 		}
 	}
 	return nil
@@ -227,7 +228,14 @@ func configuration(_ *Source, t *catalog.Table, add emit) {
 func views(s *Source, add emit) error {
 	for _, r := range s.relations() {
 		if r.view != nil {
-			add(catalogName, r.Database, r.Name.Name, r.view.Query, "NONE", "NO", s.User, "INVOKER", characterSet, collation)
+			query, definer, security := "", "", "DEFINER"
+			if bind.Discloses(r.view, s.environment()) {
+				query, definer = r.view.Query, r.view.Definer.Object().Name
+			}
+			if r.view.Invoker {
+				security = "INVOKER"
+			}
+			add(catalogName, r.Database, r.Name.Name, query, "NONE", "NO", definer, security, characterSet, collation)
 		}
 	}
 	return nil
@@ -250,8 +258,11 @@ func cubes(s *Source, add emit) error {
 		if view.Refreshed != nil {
 			refreshed = view.Refreshed.At
 		}
-		add(int64(view.ID), r.Database, r.Name.Name, kind, status.Problem == nil, when(status.Problem != nil, status.Problem), refreshed,
-			status.Cells, status.Bytes, status.Changes, status.FoldTime.Microseconds(), status.Hits, view.Query)
+		disclosed := bind.Discloses(r.view, s.environment())
+		// A problem may quote a row, and the sizes count rows that the view's query leaves out.
+		open := disclosed && !slices.ContainsFunc(view.Tables, func(name catalog.Name) bool { return !s.reads(name) })
+		add(int64(view.ID), r.Database, r.Name.Name, kind, status.Problem == nil, when(open && status.Problem != nil, status.Problem), refreshed,
+			when(open, status.Cells), when(open, status.Bytes), when(open, status.Changes), status.FoldTime.Microseconds(), status.Hits, when(disclosed, view.Query))
 	}
 	return nil
 }

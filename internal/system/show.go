@@ -5,6 +5,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
 )
 
@@ -22,8 +23,6 @@ func shownTables() map[string]table {
 		"RESOURCE GROUPS":          {"name " + groupProperties + " running# queued# classifiers", resourceGroups},
 		"WARNINGS":                 {"Level Code# Message", warnings},
 		"ERRORS":                   {columns: "Level Code# Message"},
-		"GRANTS":                   {"Grants", grants},
-		"PRIVILEGES":               {columns: "Privilege Context Comment"},
 		"PLUGINS":                  {columns: "Name Status Type Library License"},
 		"TRIGGERS":                 {columns: "Trigger Event Table Statement Timing Created@ sql_mode Definer" + session + " Database+Collation"},
 		"EVENTS":                   {columns: "Db Name Definer Time+zone Type Status"},
@@ -54,6 +53,9 @@ func createView(more ...any) func(*Source, emit) error {
 		view, kind := s.Snapshot.Catalog.View(s.About.Database, s.About.Name), "VIEW"
 		if view == nil {
 			return fault.New(fault.Invalid, "'%s.%s' is not a view", s.About.Database, s.About.Name)
+		}
+		if !bind.Discloses(view, s.environment()) {
+			return fault.New(fault.AccessDenied, "Access denied; the definition of a view needs ALTER on it, or SELECT on all that it reads")
 		}
 		clauses := ""
 		if cube := s.Snapshot.Catalog.Cube(view.Database, view.Name); cube != nil {
@@ -88,10 +90,5 @@ func warnings(s *Source, add emit) error {
 	for _, warning := range s.Warnings {
 		add("Warning", int(warning.Class.Code()), warning.Message)
 	}
-	return nil
-}
-
-func grants(s *Source, add emit) error {
-	add("GRANT ALL PRIVILEGES ON *.* TO " + syntax.QuoteText(s.User))
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/audit"
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
@@ -25,8 +27,12 @@ type Source struct {
 	Snapshot *txn.Snapshot
 	Session  bind.Session
 	// About, where it is set, narrows the tables to a database or a table.
-	About     catalog.Name
-	User      string
+	About catalog.Name
+	// Who is the account that a SHOW is about.
+	Who auth.Identity
+	// Access is the reader's. The tables have nothing that it may not know of.
+	Access    catalog.Access
+	Audit     *audit.Trail
 	Started   time.Time
 	Warnings  []*fault.Error
 	Variables func(global bool) map[string]string
@@ -39,6 +45,7 @@ type Source struct {
 // Process is what a session is doing.
 type Process struct {
 	ID                   uint32
+	Account              uint64
 	User, Host, Database string
 	// Statement is empty while the session is idle.
 	Statement string
@@ -63,6 +70,7 @@ var tables map[string]table
 func init() {
 	tables = informationSchema()
 	maps.Copy(tables, shownTables())
+	maps.Copy(tables, accountTables())
 }
 
 func (t table) output() *plan.Query {
@@ -85,6 +93,9 @@ func (s *Source) Table(name string) (*plan.Query, error) {
 	// What shows a view is what shows a table, under other headings.
 	if name == "CREATE TABLE" && s.Snapshot.Catalog.View(s.About.Database, s.About.Name) != nil {
 		found = tables["CREATE VIEW"]
+	}
+	if name == "GRANTS" && s.Who.IsRole() {
+		found = tables["ROLE GRANTS"]
 	}
 	query := found.output()
 	node := query.Root.(*plan.Rows)
@@ -139,7 +150,9 @@ type relation struct {
 func (s *Source) databases() []string {
 	names := append(slices.Collect(maps.Keys(s.Snapshot.Catalog.Databases)), catalog.InformationSchema)
 	slices.Sort(names)
-	return slices.DeleteFunc(names, func(name string) bool { return s.About.Database != "" && name != s.About.Database })
+	return slices.DeleteFunc(names, func(name string) bool {
+		return s.About.Database != "" && name != s.About.Database || !s.Access.Enters(name)
+	})
 }
 
 // relations lists, in order, those that the source is about.
@@ -155,10 +168,16 @@ func (s *Source) relations() (list []relation) {
 		}
 		slices.Sort(names)
 		for _, member := range names {
-			list = append(list, relation{catalog.Name{Database: name, Name: member}, database.Tables[member], all.View(name, member)})
+			if full := (catalog.Name{Database: name, Name: member}); s.Access.Sees(full) {
+				list = append(list, relation{full, database.Tables[member], all.View(name, member)})
+			}
 		}
 	}
 	return list
+}
+
+func (s *Source) environment() bind.Environment {
+	return bind.Environment{Catalog: s.Snapshot.Catalog, Access: s.Access, Session: s.Session}
 }
 
 // eachTable makes a system table from each stored one.

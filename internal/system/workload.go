@@ -8,12 +8,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/workload"
 )
 
 func processes(s *Source, add emit) error {
 	for _, p := range s.Processes() {
+		if !s.Access.Rights.Oversees(p.Account) {
+			continue
+		}
 		command := "Query"
 		if p.Statement == "" {
 			command = "Sleep"
@@ -26,16 +30,26 @@ func processes(s *Source, add emit) error {
 func given(text string) any { return when(text != "", text) }
 
 func queries(s *Source, add emit) error {
+	operates := s.Access.Allows(auth.Operate, auth.TheSystem)
 	joined := func(names []catalog.Name) string {
-		texts := make([]string, len(names))
-		for i, name := range names {
-			texts[i] = name.Database + "." + name.Name
+		var texts []string
+		for _, name := range names {
+			if operates || s.Access.Sees(name) {
+				texts = append(texts, name.Database+"."+name.Name)
+			}
 		}
 		return strings.Join(texts, ",")
 	}
 	entries, err := s.Queries()
 	for i := range entries {
 		e := &entries[i]
+		if !s.Access.Rights.Oversees(e.Account) {
+			continue
+		}
+		// The name of a partition can be a value of its rows.
+		if e.Partitions != "" && slices.ContainsFunc(e.Tables, func(name catalog.Name) bool { return !s.reads(name) }) {
+			e.Partitions = ""
+		}
 		add(e.ID(), e.Started, int64(e.Connection), e.User, e.Host, given(e.Database), given(e.Group), e.Statement, e.Took.Microseconds(), e.Queued.Microseconds(),
 			e.Rows, int(e.Code), given(e.Error), joined(e.Tables), e.Partitions, joined(e.Cubes))
 	}
@@ -50,6 +64,9 @@ func resourceGroups(s *Source, add emit) error {
 	names := append(slices.Collect(maps.Keys(s.Snapshot.Catalog.Groups)), catalog.DefaultGroup)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
+		if !s.Access.Allows(auth.Any, auth.Object{Kind: auth.Group, Name: name}) {
+			continue
+		}
 		group, _ := s.Snapshot.Catalog.Group(name)
 		defaults := map[string]string{
 			"concurrency_limit": fmt.Sprint(s.Gates.Concurrency), "queue_limit": fmt.Sprint(group.Limits.Queue), "queue_timeout": fmt.Sprint(group.Limits.QueueTime.Seconds()),

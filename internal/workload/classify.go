@@ -11,7 +11,8 @@ import (
 
 // Request is what a statement is classified by.
 type Request struct {
-	User, Host string
+	Rights *auth.Rights
+	Host   string
 	// Kind is SELECT or INSERT.
 	Kind string
 	// Uses reports whether the statement's session or one of its tables is in a database.
@@ -39,7 +40,7 @@ func (r *Request) meets(c *catalog.Classifier) bool {
 			return false
 		}
 	}
-	return (c.User == "" || c.User == r.User) && (c.Role == "" || c.Role == auth.Root && r.User == auth.Root) &&
+	return (c.User == "" || c.User == r.Rights.Name) && (c.Role == "" || r.Rights.HasRole(c.Role)) &&
 		(c.Kinds == nil || slices.Contains(c.Kinds, r.Kind)) && (c.Databases == nil || slices.ContainsFunc(c.Databases, r.Uses))
 }
 

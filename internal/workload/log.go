@@ -29,6 +29,7 @@ type Entry struct {
 	Took       time.Duration `json:"took"`
 	Queued     time.Duration `json:"queued,omitempty"`
 	User       string        `json:"user"`
+	Account    uint64        `json:"account"`
 	Host       string        `json:"host"`
 	Database   string        `json:"database,omitempty"`
 	Group      string        `json:"group,omitempty"`

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -53,9 +54,9 @@ type server struct {
 	db         *sql.DB
 }
 
-func start(t *testing.T) *server {
+func start(t *testing.T, flags ...string) *server {
 	t.Parallel()
-	process, err := rig.Serve(binary, t.TempDir(), "--memory-limit=4GiB")
+	process, err := rig.Serve(binary, t.TempDir(), append(flags, "--memory-limit=4GiB")...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -121,6 +122,7 @@ func TestTheCommandLine(t *testing.T) {
 	if !strings.Contains(output, "'status':'VISIBLE'") {
 		t.Errorf("an INSERT is not reported as StarRocks reports it:\n%s", output)
 	}
+	s.expect(s.mariadb(tools+"mysql/bin/mysql", "", "test", "-e", "SELECT name FROM people"), "first")
 	s.expect(s.mariadb("mariadb", "", "test", "-e", "SELECT * FROM every"), strings.ReplaceAll(everyColumn, " ", "\t"), "2"+strings.Repeat("\tNULL", 20))
 }
 
@@ -163,6 +165,39 @@ func TestSQLAlchemy(t *testing.T) {
 	output := s.run("", tools+"python/bin/python", "browse.py", fmt.Sprintf("mysql+pymysql://root:%s@%s:%s/test", rig.Password, s.host, s.port))
 	s.expect(output, append(browsed, "types: BIGINT VARCHAR(9) DATE DECIMAL(9, 2) VARCHAR(9)", "indexes: by_name", "missing: False", "notes: 1 half")...)
 	s.expectSame("every", "copied")
+}
+
+func TestEachClientLogsInWithSHA2OverTLS(t *testing.T) {
+	certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	if _, err := rig.Certify(certFile, keyFile); err != nil {
+		t.Fatal(err)
+	}
+	for name, run := range map[string]func(s *server) string{
+		"mariadb": func(s *server) string {
+			return s.mariadb("mariadb", "", "--ssl-ca", certFile, "--ssl-verify-server-cert", "--default-auth=caching_sha2_password", "-e", "SELECT 'key: id'")
+		},
+		"mysql": func(s *server) string {
+			return s.mariadb(tools+"mysql/bin/mysql", "", "--ssl-ca", certFile, "--ssl-mode=VERIFY_IDENTITY", "-e", "SELECT 'key: id'")
+		},
+		"Connector/J": func(s *server) string {
+			return s.run("", "java", "-cp", tools+"connector-j.jar", "Browse.java", "jdbc:mysql://"+s.host+":"+s.port+"/test?sslMode=REQUIRED", rig.Password)
+		},
+		"MariaDB 3": func(s *server) string {
+			return s.run("", "java", "-cp", tools+"mariadb-3.jar", "Browse.java", "jdbc:mariadb://"+s.host+":"+s.port+"/test?sslMode=verify-ca&serverSslCert="+certFile, rig.Password)
+		},
+		"PyMySQL": func(s *server) string {
+			return s.run("", tools+"python/bin/python", "browse.py", fmt.Sprintf("mysql+pymysql://root:%s@%s:%s/test?ssl_ca=%s", rig.Password, s.host, s.port, certFile))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, "--tls-cert", certFile, "--tls-key", keyFile)
+			if err := rig.Exec(s.db, "ALTER USER root IDENTIFIED WITH caching_sha2_password BY '"+rig.Password+"'"); err != nil {
+				t.Fatal(err)
+			}
+			s.expect(run(s), "key: id")
+			s.ask("SELECT * FROM information_schema.audit_log WHERE detail = 'caching_sha2_password over TLS' AND error_code = 0")
+		})
+	}
 }
 
 func TestTheGoDriver(t *testing.T) {

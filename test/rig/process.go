@@ -3,6 +3,7 @@ package rig
 
 import (
 	"bufio"
+	"crypto/tls"
 	"database/sql"
 	"fmt"
 	"io"
@@ -98,9 +99,14 @@ func (p *Process) memory(field string) (int64, error) {
 
 // Connect returns a pool of root's connections to a database, or to none.
 func Connect(address, database string) *sql.DB {
+	return ConnectAs("root", Password, address, database, nil)
+}
+
+// ConnectAs is Connect for any user. secure may be nil.
+func ConnectAs(user, password, address, database string, secure *tls.Config) *sql.DB {
 	config := mysql.NewConfig()
-	config.User, config.Passwd, config.Net, config.Addr, config.DBName = "root", Password, "tcp", address, database
-	config.Logger = &mysql.NopLogger{}
+	config.User, config.Passwd, config.Net, config.Addr, config.DBName = user, password, "tcp", address, database
+	config.Logger, config.TLS = &mysql.NopLogger{}, secure
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		panic(err) // the configuration is fixed

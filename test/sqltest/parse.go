@@ -22,7 +22,7 @@ type step struct {
 
 var (
 	statementLine = regexp.MustCompile(`^(?:\[(\w+)\] )?(\w*)> (.*)$`)
-	directiveLine = regexp.MustCompile(`^@(restart|parquet)\b ?(.*)$`)
+	directiveLine = regexp.MustCompile(`^@(restart|parquet|users)\b ?(.*)$`)
 )
 
 func parse(path string) ([]*step, error) {

@@ -70,11 +70,17 @@ type runner struct {
 	target      Target
 	connections map[string]*sql.Conn
 	pools       []*sql.DB
+	// users are the connections that log in under their own names.
+	users []string
 }
 
 func (r *runner) connect(name, database string) *sql.Conn {
 	if r.connections[name] == nil {
-		pool := rig.Connect(r.target.Address(), database)
+		user, password := "root", rig.Password
+		if slices.Contains(r.users, name) {
+			user, password, database = name, name+"-password", ""
+		}
+		pool := rig.ConnectAs(user, password, r.target.Address(), database, nil)
 		connection, err := pool.Conn(r.t.Context())
 		if err == nil {
 			err = rig.Exec(connection, r.Setup...)
@@ -107,6 +113,9 @@ func (r *runner) run(s *step) error {
 	case s.directive == "restart":
 		r.disconnect()
 		r.target.Restart()
+		return nil
+	case s.directive == "users":
+		r.users = strings.Fields(s.text)
 		return nil
 	case s.directive == "parquet":
 		return r.writeParquet(s.text)

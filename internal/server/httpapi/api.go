@@ -2,108 +2,145 @@
 package httpapi
 
 import (
+	"bytes"
+	"context"
+	_ "embed"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
-	"net"
 	"net/http"
+	"os"
+	"unicode/utf8"
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/session"
 )
 
+//go:embed openapi.json
+var description []byte
+
 // API is the handler of every route.
 type API struct {
-	http.Handler
+	// Routes has the pattern of each.
+	Routes []string
+
+	mux      *http.ServeMux
+	origins  http.CrossOriginProtection
 	service  *session.Service
 	logger   *slog.Logger
 	sessions sessions
 }
 
+// handler answers a request, except with an error, which it returns.
+type handler func(w http.ResponseWriter, r *http.Request, by caller) error
+
+const healthRoute = "GET /api/health"
+
 // New returns the API. It must be closed once no request is running.
 func New(service *session.Service, logger *slog.Logger) *API {
-	a := &API{service: service, logger: logger, sessions: sessions{open: map[string]*keptSession{}}}
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /api/health", a.health)
-	routes.Handle("POST /api/query", a.authenticated(a.query))
-	routes.Handle("POST /api/sessions", a.authenticated(a.openSession))
-	routes.Handle("DELETE /api/sessions/{id}", a.authenticated(a.closeSession))
-	// A browser that remembers the password would otherwise run any other site's SQL.
-	a.Handler = http.NewCrossOriginProtection().Handler(routes)
+	a := &API{mux: http.NewServeMux(), service: service, logger: logger, sessions: sessions{open: map[string]*keptSession{}}}
+	for pattern, handle := range map[string]handler{
+		healthRoute:                 a.health,
+		"GET /api/openapi.json":     describeAPI,
+		"POST /api/query":           a.query,
+		"POST /api/sessions":        a.openSession,
+		"DELETE /api/sessions/{id}": a.closeSession,
+		"POST /api/tokens":          a.issueToken,
+	} {
+		a.Routes = append(a.Routes, pattern)
+		a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if err := a.serve(w, r, handle); err != nil {
+				a.writeError(w, err)
+			}
+		})
+	}
 	return a
+}
+
+// ServeHTTP implements http.Handler.
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if refuse, pattern := a.mux.Handler(r); pattern == "" {
+		refuse.ServeHTTP(restated{w}, r)
+	} else {
+		a.mux.ServeHTTP(w, r)
+	}
+}
+
+// restated gives the router's own refusals the shape of every other error.
+type restated struct{ http.ResponseWriter }
+
+func (r restated) WriteHeader(status int) {
+	writeJSON(r.ResponseWriter, status, errorBody{problem{Code: fault.Invalid.Code(), Message: http.StatusText(status) + "; /api/openapi.json lists the routes"}})
+}
+
+func (restated) Write(text []byte) (int, error) { return len(text), nil }
+
+type surplus struct{}
+
+// Surplus returns the context of a connection whose requests are refused, since there are too many.
+func Surplus(ctx context.Context) context.Context { return context.WithValue(ctx, surplus{}, true) }
+
+func (a *API) serve(w http.ResponseWriter, r *http.Request, handle handler) (err error) {
+	if r.Context().Value(surplus{}) != nil {
+		w.Header().Set("Connection", "close")
+		return session.ErrTooManyConnections
+	}
+	// A browser that remembers the password would otherwise run any other site's SQL.
+	if err := a.origins.Check(r); err != nil {
+		return fault.New(fault.AccessDenied, "%v", err)
+	}
+	var by caller
+	if r.Pattern != healthRoute {
+		if by, err = a.authenticate(r); err != nil {
+			return err
+		}
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	return handle(w, r, by)
 }
 
 // Close ends the sessions that clients left open.
 func (a *API) Close() { a.sessions.closeAll() }
 
-func (a *API) health(w http.ResponseWriter, _ *http.Request) {
+func describeAPI(w http.ResponseWriter, _ *http.Request, _ caller) error {
+	setContentType(w, "application/json")
+	_, _ = w.Write(description) // the client has left
+	return nil
+}
+
+func (a *API) health(w http.ResponseWriter, _ *http.Request, _ caller) error {
 	if a.service.Store.Health() != nil {
-		a.writeError(w, fault.New(fault.Unavailable, "the server takes no writes; see its log"))
-		return
+		return fault.New(fault.Unavailable, "the server takes no writes; see its log")
 	}
 	writeJSON(w, http.StatusOK, map[string]string{"status": "OK"})
+	return nil
 }
 
-// authenticated passes a request on with its user, and writes the error that the handler returns.
-func (a *API) authenticated(handle func(w http.ResponseWriter, r *http.Request, user string) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		user, password, _ := r.BasicAuth()
-		if !a.service.Verifier(user).Accepts(password) {
-			w.Header().Set("WWW-Authenticate", `Basic realm="Freshet", charset="UTF-8"`)
-			writeJSON(w, http.StatusUnauthorized, errorBody{problem{Message: "wrong or missing user name or password"}})
-		} else if err := handle(w, r, user); err != nil {
-			a.writeError(w, err)
-		}
+// readJSON decodes a request's body, of which example shows the form. An empty one sets nothing.
+func (a *API) readJSON(w http.ResponseWriter, r *http.Request, example string, into any) error {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(a.service.MaxStatementBytes)))
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case tooLarge:
+		return fault.New(fault.TooLarge, "the body is larger than max_allowed_packet, which is %d bytes", a.service.MaxStatementBytes)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fault.New(fault.Timeout, "the body took too long to arrive")
+	case err != nil:
+		return fault.New(fault.Invalid, "the body cannot be read: %v", err)
+	case !utf8.Valid(body):
+		// The decoder would replace bad bytes, and the statement then store the replacements.
+		return fault.New(fault.BadValue, "the body is not valid UTF-8")
 	}
-}
-
-func (a *API) newSession(r *http.Request, user string) *session.Session {
-	s := a.service.Open()
-	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	s.LogIn(user, host, nil)
-	return s
-}
-
-type errorBody struct {
-	Error problem `json:"error"`
-}
-
-type problem struct {
-	Message string `json:"message"`
-	Line    int    `json:"line,omitempty"`
-	Column  int    `json:"column,omitempty"`
-}
-
-// statuses has the classes that are not a bad request.
-var statuses = map[fault.Class]int{
-	fault.Internal:     http.StatusInternalServerError,
-	fault.Corrupt:      http.StatusInternalServerError,
-	fault.AccessDenied: http.StatusForbidden,
-	fault.Conflict:     http.StatusConflict,
-	fault.OutOfMemory:  http.StatusServiceUnavailable,
-	fault.Unavailable:  http.StatusServiceUnavailable,
-	fault.DiskFull:     http.StatusInsufficientStorage,
-	fault.Busy:         http.StatusTooManyRequests,
-	fault.Cancelled:    http.StatusServiceUnavailable,
-}
-
-func (a *API) describe(err error) (int, problem) {
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return http.StatusRequestEntityTooLarge, problem{Message: err.Error()}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(into); err == nil && decoder.More() {
+		err = errors.New("more follows it")
 	}
-	failure := fault.From(err)
-	status, ok := statuses[failure.Class]
-	if !ok {
-		status = http.StatusBadRequest
-	} else if status == http.StatusInternalServerError {
-		a.logger.Error("a request failed", "cause", err)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return fault.New(fault.Invalid, "the body must be like %s: %v", example, err)
 	}
-	return status, problem{failure.Error(), failure.Line, failure.Column}
-}
-
-func (a *API) writeError(w http.ResponseWriter, err error) {
-	status, description := a.describe(err)
-	writeJSON(w, status, errorBody{description})
+	return nil
 }
 
 func setContentType(w http.ResponseWriter, contentType string) {

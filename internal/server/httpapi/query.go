@@ -1,14 +1,11 @@
 package httpapi
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/session"
@@ -18,44 +15,66 @@ import (
 // stallTimeout is how long a client may leave a result unread while it holds a snapshot.
 const stallTimeout = 10 * time.Minute
 
+// longestTimeout is a year, in seconds.
+const longestTimeout = 365 * 24 * 60 * 60
+
 type queryRequest struct {
-	SQL      string `json:"sql"`
-	Database string `json:"database"`
-	Session  string `json:"session"`
+	SQL, Database, Session string
+	Parameters             []json.RawMessage
+	Timeout                float64
 }
 
-func (a *API) readQuery(w http.ResponseWriter, r *http.Request) (request queryRequest, err error) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(a.service.MaxStatementBytes)))
-	if err != nil {
-		return request, err
+func (a *API) readQuery(w http.ResponseWriter, r *http.Request) (request queryRequest, parameters []types.Constant, err error) {
+	const example = `{"sql": "SELECT ?", "parameters": [1]}`
+	switch err = a.readJSON(w, r, example, &request); {
+	case err != nil:
+	case request.SQL == "":
+		err = fault.New(fault.Invalid, "the body must be like %s: sql is missing", example)
+	case request.Timeout < 0 || request.Timeout > longestTimeout:
+		err = fault.New(fault.Invalid, "the timeout must be from 0 to %d seconds", longestTimeout)
 	}
-	// The decoder would replace bad bytes, and the statement then store the replacements.
-	if !utf8.Valid(body) {
-		return request, fault.New(fault.BadValue, "the body is not valid UTF-8")
+	parameters = make([]types.Constant, len(request.Parameters))
+	for i := 0; i < len(parameters) && err == nil; i++ {
+		if parameters[i], err = parameterOf(request.Parameters[i]); err != nil {
+			err = fault.New(fault.BadValue, "parameter %d: %v", i+1, err)
+		}
 	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&request); err == nil && request.SQL == "" {
-		err = errors.New("sql is missing")
-	}
-	if err != nil {
-		return request, fault.New(fault.Invalid, `the body must be like {"sql": "SELECT 1"}: %v`, err)
-	}
-	return request, nil
+	return request, parameters, err
 }
 
-func (a *API) query(w http.ResponseWriter, r *http.Request, user string) error {
-	request, err := a.readQuery(w, r)
+// parameterOf takes a number as SQL takes its digits, and so without rounding. An array or an object is its text.
+func parameterOf(raw json.RawMessage) (types.Constant, error) {
+	switch text := string(raw); raw[0] {
+	case 'n':
+		return types.Constant{}, nil
+	case 't', 'f':
+		return types.Constant{Type: types.Of(types.Boolean), Value: types.NewBool(raw[0] == 't')}, nil
+	case '[', '{':
+		return types.TextConstant(text), nil
+	case '"':
+		err := json.Unmarshal(raw, &text)
+		return types.TextConstant(text), err
+	default:
+		return types.ParseNumber(text)
+	}
+}
+
+func encoderFor(accept string) encoder {
+	switch {
+	case strings.Contains(accept, "text/csv"):
+		return &csvEncoder{}
+	case strings.Contains(accept, arrowStream):
+		return &arrowEncoder{}
+	}
+	return &jsonEncoder{}
+}
+
+func (a *API) query(w http.ResponseWriter, r *http.Request, by caller) error {
+	request, parameters, err := a.readQuery(w, r)
 	if err != nil {
 		return err
 	}
-	var format encoder = &jsonEncoder{}
-	if accept := r.Header.Get("Accept"); strings.Contains(accept, "text/csv") {
-		format = &csvEncoder{}
-	} else if strings.Contains(accept, "arrow") {
-		return fault.New(fault.Unsupported, "Arrow results are not supported; accept application/json or text/csv")
-	}
-	s, done, err := a.sessionFor(r, user, request.Session)
+	s, done, err := a.sessionFor(by, request.Session)
 	if err != nil {
 		return err
 	}
@@ -72,20 +91,26 @@ func (a *API) query(w http.ResponseWriter, r *http.Request, user string) error {
 			return err
 		}
 	}
-	result, err := s.Execute(r.Context(), statement, nil)
+	ctx := r.Context()
+	if timeout := seconds(request.Timeout); timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fault.New(fault.Timeout, "the statement ran past its timeout of %v", timeout))
+		defer cancel()
+	}
+	result, err := s.Execute(ctx, statement, parameters)
 	if err != nil {
 		return err
 	}
 	defer result.Close()
-	return a.stream(w, result, format)
+	return a.stream(w, result, encoderFor(r.Header.Get("Accept")))
 }
 
-func (a *API) sessionFor(r *http.Request, user, id string) (*session.Session, func(), error) {
+func (a *API) sessionFor(by caller, id string) (*session.Session, func(), error) {
 	if id != "" {
-		return a.sessions.borrow(id, user)
+		return a.sessions.borrow(id, by.user.ID)
 	}
-	s := a.newSession(r, user)
-	return s, s.Close, nil
+	s := a.service.Open()
+	return s, s.Close, s.LogIn(by.user, by.host, nil)
 }
 
 // encoder appends a result in one format.

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -30,7 +31,9 @@ const (
 
 // connection is one client.
 type connection struct {
+	// wire is over socket, perhaps with TLS between.
 	wire    *packet.Conn
+	socket  net.Conn
 	service *session.Service
 	session *session.Session
 	logger  *slog.Logger
@@ -50,13 +53,19 @@ type connection struct {
 }
 
 func newConnection(socket net.Conn, service *session.Service, logger *slog.Logger) *connection {
-	wire := packet.NewBufferedConn(socket, bufferBytes)
+	return &connection{wire: newWire(socket), socket: socket, service: service, session: service.Open(), logger: logger, statements: map[uint32]*prepared{}}
+}
+
+// newWire does not read ahead yet, which would take the start of a TLS handshake.
+func newWire(socket net.Conn) *packet.Conn {
+	wire := packet.NewTLSConn(socket)
 	wire.EnableWriteBuffering(4 * bufferBytes)
-	return &connection{wire: wire, service: service, session: service.Open(), logger: logger, statements: map[uint32]*prepared{}}
+	wire.MaxAllowedPacket = maxHandshakeBytes
+	return wire
 }
 
 func (c *connection) refuse() {
-	c.writeCode(mysql.ER_CON_COUNT_ERROR, "Too many connections")
+	c.writeError(session.ErrTooManyConnections)
 	c.close()
 }
 
@@ -66,16 +75,16 @@ func (c *connection) close() {
 	_ = c.wire.Close()
 }
 
-func (c *connection) serve(ctx context.Context, watcher *departures) {
+func (c *connection) serve(ctx context.Context, secure *tls.Config, watcher *departures) {
 	defer c.close()
 	// Each statement's context joins its parent's list, which all connections should not share.
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
 	defer context.AfterFunc(ctx, func() {
-		_ = c.wire.SetReadDeadline(time.Now())
-		_ = c.wire.SetWriteDeadline(time.Now().Add(farewellTimeout))
+		_ = c.socket.SetReadDeadline(time.Now())
+		_ = c.socket.SetWriteDeadline(time.Now().Add(farewellTimeout))
 	})()
-	if !c.handshake(disconnect) {
+	if !c.handshake(secure, disconnect) {
 		return
 	}
 	watcher.connections.Store(c, disconnect)

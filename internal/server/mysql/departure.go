@@ -33,7 +33,7 @@ func (d *departures) watch(ctx context.Context) {
 		case <-ticker.C:
 		}
 		for key, disconnect := range d.connections.Range {
-			if c := key.(*connection); c.working.Load() && hasLeft(c.wire.Conn) {
+			if c := key.(*connection); c.working.Load() && hasLeft(c.socket) {
 				disconnect.(context.CancelFunc)()
 			}
 		}

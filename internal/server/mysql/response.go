@@ -103,7 +103,7 @@ func (c *connection) writeResult(result *session.Result, appendRow rowFormat) er
 	}
 	c.send(mysql.AppendLengthEncodedInteger(c.start(), uint64(len(result.Columns))))
 	c.writeColumns(result.Columns)
-	stalled := time.AfterFunc(stallTimeout, func() { _ = c.wire.Conn.Close() })
+	stalled := time.AfterFunc(stallTimeout, func() { _ = c.socket.Close() })
 	defer stalled.Stop()
 	for len(rows) > 0 && c.broken == nil {
 		for _, row := range rows {

@@ -3,6 +3,7 @@ package mysql
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -12,20 +13,17 @@ import (
 	"github.com/freshetdb/freshet/internal/session"
 )
 
-const (
-	maxConnections = 4096
-	acceptPause    = 100 * time.Millisecond
-)
+const acceptPause = 100 * time.Millisecond
 
 // Serve accepts clients until ctx ends, which also cancels their statements. It
-// returns once every connection has closed.
-func Serve(ctx context.Context, listener net.Listener, service *session.Service, logger *slog.Logger) {
+// returns once every connection has closed. With secure, clients may ask for TLS.
+func Serve(ctx context.Context, listener net.Listener, secure *tls.Config, service *session.Service, logger *slog.Logger) {
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	var watcher departures
 	connections.Go(func() { watcher.watch(ctx) })
-	slots := make(chan struct{}, maxConnections)
+	slots := make(chan struct{}, service.MaxConnections)
 	for {
 		socket, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -39,7 +37,7 @@ func Serve(ctx context.Context, listener net.Listener, service *session.Service,
 		select {
 		case slots <- struct{}{}:
 			connections.Go(func() {
-				newConnection(socket, service, logger).serve(ctx, &watcher)
+				newConnection(socket, service, logger).serve(ctx, secure, &watcher)
 				<-slots
 			})
 		default:

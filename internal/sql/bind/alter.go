@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -27,7 +28,7 @@ type alteration struct {
 }
 
 func (b *binder) alterTable(s *syntax.AlterTable) *plan.Define {
-	old := b.table(s.Name)
+	old := b.table(s.Name, auth.Alter)
 	a := &alteration{binder: b, Define: changing(old), at: s, old: old, table: old.Clone()}
 	for _, ordinal := range old.Key {
 		a.key = append(a.key, old.Columns[ordinal].ID)
@@ -49,6 +50,7 @@ func (b *binder) alterTable(s *syntax.AlterTable) *plan.Define {
 	if a.Writes != nil {
 		fail(s, fault.Unsupported, "changing both partitions and the types of columns in one ALTER TABLE is not supported")
 	}
+	b.needOn(s, auth.Select, old.FullName()) // an error would quote a row
 	verb := "REPLACE"
 	if a.table.FirstNumber = b.Session.NextNumber(old); a.rekey {
 		verb = rejecting
@@ -113,13 +115,14 @@ func (b *binder) renamedTable(table *catalog.Table, name syntax.Name) *catalog.T
 	if renamed.Name = full.Name; len(name.Parts) > 1 {
 		renamed.Database = full.Database
 	}
+	b.needToMove(name, b.Catalog.NameOf(table.ID), renamed.FullName())
 	return renamed
 }
 
 func (b *binder) swap(table *catalog.Table, name syntax.Name) *plan.Define {
 	first := b.renamedTable(table, name)
-	other, err := b.Catalog.Table(first.Database, first.Name)
-	if check(name, err); other == table {
+	other := b.table(syntax.Name{At: name.At, Parts: []string{first.Database, first.Name}}, auth.Alter)
+	if b.needToMove(name, other.FullName(), table.FullName()); other == table {
 		fail(name, fault.Invalid, "a table cannot be swapped with itself")
 	}
 	aside, second := table.Clone(), other.Clone()
@@ -131,14 +134,16 @@ func (b *binder) swap(table *catalog.Table, name syntax.Name) *plan.Define {
 
 // rename binds RENAME TABLE, whose later pairs see the names that the earlier ones give.
 func (b *binder) rename(s *syntax.Rename) *plan.Define {
-	define, before := &plan.Define{}, b.Catalog
-	defer func() { b.Catalog = before }()
+	define, before := &plan.Define{}, b.Environment
+	defer func() { b.Environment = before }()
 	for _, pair := range s.Names {
-		table, full := b.table(pair[0]), b.qualified(pair[1])
+		table, full := b.table(pair[0], auth.Alter), b.qualified(pair[1])
 		step := changing(table).Then(catalog.Change{AlterTable: b.renamedTable(table, syntax.Name{At: pair[1].At, Parts: []string{full.Database, full.Name}})})
 		var err error
 		b.Catalog, err = b.Catalog.Apply(&step.Change, 0)
 		check(pair[1], err)
+		// The grants have moved with the table.
+		b.Access = catalog.Access{Rights: b.Access.Rights.In(&b.Catalog.Accounts), In: b.Catalog, Latest: b.Catalog}
 		define.Then(step.Change)
 	}
 	return define

@@ -2,10 +2,12 @@
 package bind
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -26,8 +28,10 @@ type Session interface {
 	// whose type Freshet lacks has the Null type.
 	Files(pattern string) (*plan.Files, error)
 	// System returns a table of information_schema, named in lower case, or one that only SHOW reads, named
-	// in upper case; nil if there is none. It may leave out what is not about the given database and table.
-	System(name string, about catalog.Name) (*plan.Query, error)
+	// in upper case; nil if there is none. It has only what an access may see.
+	System(name string, about About, access catalog.Access) (*plan.Query, error)
+	// NewKey returns an access key and its secret.
+	NewKey() (auth.AccessKey, string)
 	// Number gives a table's next AUTO_INCREMENT number in place of NULL, and notes any other value.
 	Number(table *catalog.Table, given types.Value) (types.Value, error)
 	// NextNumber returns the number that it would give now.
@@ -44,7 +48,9 @@ type Session interface {
 
 // Environment is what a statement is bound against.
 type Environment struct {
-	Catalog  *catalog.Catalog
+	Catalog *catalog.Catalog
+	// Access is what the statement may do in it.
+	Access   catalog.Access
 	Database string
 	// Parameters are the values of the question marks. Missing ones are NULL.
 	Parameters []types.Constant
@@ -59,8 +65,10 @@ type binder struct {
 	relations int
 	depth     int
 	common    map[*syntax.Derived]*plan.CommonTable
-	// about is what a SHOW is about.
-	about catalog.Name
+	about     About
+	// loan is the innermost view that is being bound. lent is set once one has read what its reader may not.
+	loan *loan
+	lent bool
 	// given resolves VALUES(column) in ON DUPLICATE KEY UPDATE.
 	given *scope
 }
@@ -106,16 +114,25 @@ func (b *binder) kept(at syntax.Node, text string, s *scope) (bound plan.Expr) {
 		cause := fault.From(err)
 		fail(at, cause.Class, "in %.100s: %s", text, cause.Message)
 	}
+	// It would read with the rights of whoever writes to the table.
+	if plan.Contains(bound, func(e plan.Expr) bool { _, ok := e.(*plan.Subquery); return ok }) {
+		fail(at, fault.Invalid, "%.100s has a subquery", text)
+	}
 	return bound
 }
 
 // fixed binds a kept expression whose value depends on some fields alone.
 func fixed(at syntax.Node, text string, fields []field) plan.Expr {
-	bound := (&binder{Environment: Environment{Catalog: &catalog.Catalog{}}}).kept(at, text, &scope{fields: fields})
-	if plan.Contains(bound, func(e plan.Expr) bool { _, ok := e.(*plan.Subquery); return ok }) || plan.IsVolatile(bound) {
-		fail(at, fault.Invalid, "%.100s has a subquery or is not deterministic", text)
+	bound := (&binder{Environment: unlimited(&catalog.Catalog{})}).kept(at, text, &scope{fields: fields})
+	if plan.IsVolatile(bound) {
+		fail(at, fault.Invalid, "%.100s is not deterministic", text)
 	}
 	return bound
+}
+
+// unlimited is the environment of a stored definition.
+func unlimited(in *catalog.Catalog) Environment {
+	return Environment{Catalog: in, Access: catalog.Access{Rights: auth.Unlimited, In: in, Latest: in}}
 }
 
 // Statement binds any statement but a syntax.Transaction, which has nothing to resolve.
@@ -128,12 +145,12 @@ func Statement(statement syntax.Statement, environment Environment) (bound plan.
 // Cube binds a cube's defining query.
 func Cube(view *catalog.View, in *catalog.Catalog) (query *plan.Query, err error) {
 	defer recoverFailure(&err)
-	b := binder{Environment: Environment{Catalog: in}}
-	return b.view(syntax.At(0), view), nil
+	b := binder{Environment: unlimited(in)}
+	return b.viewQuery(syntax.At(0), view), nil
 }
 
-// view binds a view's query. An error in it is placed where the view is used.
-func (b *binder) view(at syntax.Node, view *catalog.View) *plan.Query {
+// viewQuery binds a view's query with the binder's own rights. An error in it is placed where the view is used.
+func (b *binder) viewQuery(at syntax.Node, view *catalog.View) *plan.Query {
 	outer := b.Environment
 	b.Database, b.Parameters = view.QueryDatabase, nil
 	var query *plan.Query
@@ -156,7 +173,7 @@ func (b *binder) view(at syntax.Node, view *catalog.View) *plan.Query {
 func ViewColumns(view *catalog.View, environment Environment) (query *plan.Query, err error) {
 	defer recoverFailure(&err)
 	b := binder{Environment: environment}
-	return b.view(syntax.At(0), view), nil
+	return b.viewRows(syntax.At(0), view), nil
 }
 
 func (b *binder) statement(statement syntax.Statement) plan.Statement {
@@ -168,7 +185,21 @@ func (b *binder) statement(statement syntax.Statement) plan.Statement {
 	case *syntax.Update:
 		return b.update(s)
 	case *syntax.Explain:
-		return &plan.Explain{Statement: b.statement(s.Statement), Analyze: s.Analyze}
+		explain := &plan.Explain{Statement: b.statement(s.Statement), Analyze: s.Analyze}
+		if b.lent {
+			fail(s, fault.AccessDenied, "Access denied; EXPLAIN of a view needs SELECT on all that it reads")
+		}
+		return explain
+	case *syntax.Account:
+		return b.account(s)
+	case *syntax.AccessKey:
+		return b.accessKey(s)
+	case *syntax.Grant:
+		return b.grant(s)
+	case *syntax.SetRole:
+		return b.setRoles(s)
+	case *syntax.ExecuteAs:
+		return b.become(s)
 	case *syntax.Use:
 		return &plan.Use{Database: databaseName(s.Name)}
 	case *syntax.Kill:
@@ -186,6 +217,9 @@ func (b *binder) statement(statement syntax.Statement) plan.Statement {
 // result binds a query whose rows go to the client. It shows a sketch as NULL, except to a dump.
 func (b *binder) result(s *syntax.Query) *plan.Query {
 	query := b.query(s, nil)
+	if b.lent {
+		query.Root = plan.WithoutIdleBarriers(query.Root)
+	}
 	if columns := query.Root.Columns(); !s.Uncached && slices.ContainsFunc(columns, func(c *plan.Column) bool { return c.Of.IsSketch() }) {
 		exprs := plan.Exprs(columns)
 		for i, column := range columns {
@@ -202,6 +236,9 @@ func (b *binder) set(s *syntax.Set) plan.Statement {
 	set := &plan.Set{}
 	for _, setting := range s.Settings {
 		bound := plan.Assignment{Name: setting.Variable.Name, Global: setting.Variable.Global}
+		if bound.Global {
+			b.need(setting.Variable, auth.Operate, auth.TheSystem)
+		}
 		if setting.Value != nil {
 			bound.Value = b.expr(setting.Value, &scope{})
 		}
@@ -233,9 +270,10 @@ func (b *binder) qualified(name syntax.Name) catalog.Name {
 	return catalog.Name{Database: parts[0], Name: parts[1]}
 }
 
-func (b *binder) table(name syntax.Name) *catalog.Table {
+// table finds a table on which the user has one of some privileges.
+func (b *binder) table(name syntax.Name, needed auth.Privileges) *catalog.Table {
 	full := b.qualified(name)
 	table, err := b.Catalog.Table(full.Database, full.Name)
-	check(name.At, err)
+	check(name.At, cmp.Or(b.refusal(needed, full), err))
 	return table
 }

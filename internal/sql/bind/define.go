@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -35,6 +36,7 @@ func (b *binder) define(statement syntax.Statement) plan.Statement {
 	case *syntax.CreateDatabase:
 		name := databaseName(s.Name)
 		checkName(s, name, maxDatabaseName)
+		b.need(s, auth.CreateDatabase, catalog.TheCatalog)
 		define = b.lenient(s, catalog.Change{CreateDatabase: name}, s.IfNotExists, fault.DatabaseExists)
 	case *syntax.CreateTable:
 		define = b.createTable(s)
@@ -54,7 +56,7 @@ func (b *binder) define(statement syntax.Statement) plan.Statement {
 		define = b.recover(s)
 	case *syntax.Inert:
 		for _, name := range s.Tables {
-			b.table(name)
+			b.table(name, auth.Any)
 		}
 		return &plan.Set{}
 	}
@@ -87,6 +89,11 @@ func (b *binder) drop(s *syntax.Drop) *plan.Define {
 	define := &plan.Define{}
 	for _, name := range s.Names {
 		var change catalog.Change
+		if s.Object == syntax.DatabaseObject {
+			b.needIn(name, auth.Drop, databaseName(name))
+		} else if !b.mayDrop(s, name) {
+			continue
+		}
 		switch s.Object {
 		case syntax.DatabaseObject:
 			if change.DropDatabase = databaseName(name); len(s.Names) > 1 {
@@ -112,10 +119,31 @@ func (b *binder) drop(s *syntax.Drop) *plan.Define {
 	return define
 }
 
+// mayDrop fails without the privilege. It returns false if IF EXISTS passes over the name.
+func (b *binder) mayDrop(s *syntax.Drop, name syntax.Name) bool {
+	full := b.qualified(name)
+	b.needDatabase(name, full.Database)
+	o := b.Catalog.Object(full)
+	named := auth.Object{Kind: objectKinds[s.Object], Database: full.Database, Name: full.Name}
+	if o == named || b.Access.Sees(full) && b.Catalog.Has(o) {
+		b.need(name, auth.Drop, o)
+		return true
+	}
+	if b.need(name, auth.Drop, named); b.Catalog.Has(o) {
+		return !b.excused(name, catalog.UnknownTable(full), s.IfExists, fault.UnknownTable)
+	}
+	return true
+}
+
+var objectKinds = map[syntax.Object]auth.Kind{syntax.TableObject: auth.Table, syntax.ViewObject: auth.View, syntax.CubeObject: auth.Cube}
+
 func (b *binder) recover(s *syntax.Recover) *plan.Define {
 	purpose, name := catalog.DroppedTable, b.qualified(s.Name)
 	if s.Object == syntax.DatabaseObject {
 		purpose, name = catalog.DroppedDatabase, catalog.Name{Database: databaseName(s.Name)}
+		b.need(s, auth.CreateDatabase, catalog.TheCatalog)
+	} else {
+		b.needIn(s, auth.CreateTable, name.Database)
 	}
 	entry := b.Catalog.InBin(purpose, func(entry *catalog.Binned) bool { return entry.Name == name })
 	if entry == nil {

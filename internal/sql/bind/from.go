@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -58,6 +59,7 @@ func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
 	if view == nil || r.Partitions.Given() {
 		return b.storedRows(r)
 	}
+	b.needOn(r, auth.Select, name)
 	refuseHistory()
 	b.needSession(r, "another view")
 	if cube := b.Catalog.Cube(name.Database, name.Name); cube != nil && cube.Result != nil {
@@ -67,7 +69,7 @@ func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
 	if r.Alias != "" {
 		name = catalog.Name{Name: r.Alias}
 	}
-	query := b.view(r, view)
+	query := b.viewRows(r, view)
 	return query.Root, fieldsOf(query, name)
 }
 
@@ -89,7 +91,7 @@ func (b *binder) share(node plan.Node, in *scope) plan.Node {
 
 // storedRows returns a table's rows, or those of some partitions.
 func (b *binder) storedRows(r *syntax.TableName) (plan.Node, []field) {
-	table := b.target(r)
+	table := b.target(r, auth.Select)
 	scan, fields := scanOf(table, r.Alias)
 	var rows plan.Node = scan
 	if r.AsOf != nil {
@@ -174,9 +176,18 @@ func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
 	b.needSession(r, "FILES()")
 	var pattern string
 	for _, property := range r.Properties {
+		if strings.EqualFold(property.Key, "path") {
+			pattern = property.Value
+		}
+	}
+	if strings.Contains(strings.TrimPrefix(pattern, "file://"), "://") {
+		b.need(r, auth.URL, auth.TheSystem)
+	} else {
+		b.need(r, auth.File, auth.TheSystem)
+	}
+	for _, property := range r.Properties {
 		switch key := strings.ToLower(property.Key); {
 		case key == "path":
-			pattern = property.Value
 		case key != "format":
 			fail(property, fault.Unsupported, "the FILES() property %q is not supported", property.Key)
 		case !strings.EqualFold(property.Value, "parquet"):

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/bind"
@@ -22,10 +23,12 @@ type outside struct{}
 
 func (outside) Variable(string, bool) (types.Constant, error) { return types.TextConstant("UTC"), nil }
 
-func (outside) Function(string) (types.Constant, bool)                  { return types.Constant{}, false }
-func (outside) Zone() *time.Location                                    { return time.UTC }
-func (outside) Files(string) (*plan.Files, error)                       { return &plan.Files{}, nil }
-func (outside) System(string, catalog.Name) (*plan.Query, error)        { return nil, nil }
+func (outside) Function(string) (types.Constant, bool)                         { return types.Constant{}, false }
+func (outside) Zone() *time.Location                                           { return time.UTC }
+func (outside) Files(string) (*plan.Files, error)                              { return &plan.Files{}, nil }
+func (outside) System(string, bind.About, catalog.Access) (*plan.Query, error) { return nil, nil }
+func (outside) NewKey() (auth.AccessKey, string)                               { return auth.AccessKey{}, "" }
+
 func (outside) Number(*catalog.Table, types.Value) (types.Value, error) { return types.NewInt(1), nil }
 func (outside) NextNumber(*catalog.Table) int64                         { return 1 }
 func (outside) Maintainable(*catalog.View, *catalog.Catalog) error {
@@ -51,12 +54,12 @@ func bound(text string, in *catalog.Catalog) (plan.Statement, error) {
 	if _, controls := parsed.Statement.(*syntax.Transaction); controls {
 		return nil, nil
 	}
-	return bind.Statement(parsed.Statement, bind.Environment{Catalog: in, Database: "test", Session: outside{}})
+	return bind.Statement(parsed.Statement, bind.Environment{Catalog: in, Access: catalog.Access{Rights: auth.Unlimited, In: in, Latest: in}, Database: "test", Session: outside{}})
 }
 
 // FuzzFrontEnd starts from the statements of the SQL test files, against the tables that they create.
 func FuzzFrontEnd(f *testing.F) {
-	in, _ := new(catalog.Catalog).Apply(&catalog.Change{CreateDatabase: "test"}, 1)
+	in, _ := new(catalog.Catalog).Apply(&catalog.Change{Steps: []*catalog.Change{{CreateDatabase: "test"}, {Accounts: &auth.Change{Put: []*auth.Account{{Identity: auth.RootUser, Roles: []string{auth.Root}}}}}}}, 1)
 	paths, _ := filepath.Glob("../../../test/sql/*.test")
 	if len(paths) == 0 {
 		f.Fatal("there are no SQL test files")

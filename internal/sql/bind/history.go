@@ -3,6 +3,7 @@ package bind
 import (
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -65,7 +66,7 @@ func (b *binder) changes(r *syntax.TableFunction) (plan.Node, []field) {
 		fail(r, fault.Invalid, "CHANGES takes a table's name in quotes and two versions, and no list of columns")
 	}
 	name.At = r.At
-	scan, fields := scanOf(b.target(&syntax.TableName{Name: *name}), r.Alias)
+	scan, fields := scanOf(b.target(&syntax.TableName{Name: *name}, auth.Select), r.Alias)
 	past := pastOf(scan, b.moment(r.Args[2], false))
 	if past.Since = new(b.moment(r.Args[1], false)); past.At.Before(*past.Since) && past.At != (catalog.Moment{}) {
 		fail(r, fault.Invalid, "the first version of CHANGES is later than the second")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -27,7 +28,13 @@ type insertion struct {
 }
 
 func (b *binder) insert(s *syntax.Insert) (bound plan.Statement) {
-	table := b.target(&s.Table)
+	table := b.target(&s.Table, auth.Insert)
+	if s.Verb == "OVERWRITE" || s.Verb == "REPLACE" && table.MySQL {
+		b.needOn(s, auth.Delete, table.FullName())
+	}
+	if s.OnDuplicate != nil {
+		b.needOn(s, auth.Update, table.FullName())
+	}
 	checkInsertProperties(s.Properties)
 	err := try(func() {
 		if s.Verb == "OVERWRITE" {

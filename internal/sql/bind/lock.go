@@ -3,6 +3,7 @@ package bind
 import (
 	"slices"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -82,6 +83,11 @@ func idsOf(scans []*plan.Scan) (ids []*plan.Column) {
 
 func (b *binder) lock(rows plan.Node, scans []*plan.Scan, ids []*plan.Column) plan.Node {
 	session := b.Session
+	for _, scan := range scans {
+		if !b.may(auth.Update|auth.Delete, b.Catalog.Object(scan.Table.FullName())) {
+			fail(syntax.At(0), fault.AccessDenied, "Access denied; FOR UPDATE needs UPDATE or DELETE on each table that it locks")
+		}
+	}
 	return &plan.Filter{Input: rows, Predicate: function.InGo("lock", true, types.Of(types.Boolean), func(row types.Row) (_ types.Value, err error) {
 		for i := 0; i < len(row) && err == nil; i++ {
 			err = session.Lock(scans[i].Table, row[i].Int())

@@ -53,7 +53,7 @@ func (b *binder) onDuplicate(in *insertion, merge *plan.Merge) []plan.Expr {
 	for i := range given {
 		given[i].table, given[i].merged = catalog.Name{Name: in.Alias}, true
 	}
-	return b.assignments(in.table, stored, in.OnDuplicate, own, &scope{fields: slices.Concat(own, given)})
+	return b.assignments(in.table, stored, in.OnDuplicate, own, &scope{fields: slices.Concat(b.readable(in, in.table, own), given)})
 }
 
 // merged is the value of an aggregate table's column once a row is merged into the stored one.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -84,8 +85,8 @@ func (s scheme) order() []plan.Expr {
 }
 
 // target returns the table that holds the rows which a name and its partitions mean.
-func (b *binder) target(r *syntax.TableName) *catalog.Table {
-	table := b.table(r.Name)
+func (b *binder) target(r *syntax.TableName, needed auth.Privileges) *catalog.Table {
+	table := b.table(r.Name, needed)
 	if !r.Partitions.Temporary {
 		return table
 	}

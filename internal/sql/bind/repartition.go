@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -128,6 +129,7 @@ func (a *alteration) remove(s scheme, names []syntax.Name) {
 
 // bringIn makes rows in the bin a partition of the table.
 func (a *alteration) bringIn(s scheme, entry *catalog.Binned, name string) {
+	a.needOn(a.at, auth.Select, a.old.FullName()) // an error would quote a row
 	// An automatic partition may have new rows by now.
 	verb := rejecting
 	if s.Kind != "" {

@@ -3,6 +3,7 @@ package bind
 import (
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -35,7 +36,7 @@ func swapIn(define *plan.Define, old, staged *catalog.Table) {
 }
 
 func (b *binder) truncate(s *syntax.Truncate) *plan.Define {
-	table := b.target(&s.TableName)
+	table := b.target(&s.TableName, auth.Delete)
 	if s.Partitions.Temporary {
 		return &plan.Define{Writes: []*plan.Write{deletion(table, nil)}}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -20,13 +21,22 @@ var groupHints = strings.Fields("cpu_weight cpu_core_limit exclusive_cpu_cores m
 
 func (b *binder) resourceGroup(s *syntax.ResourceGroup) *plan.Define {
 	checkName(s, s.Name, maxDatabaseName)
-	old, missing := b.Catalog.Group(s.Name)
+	object := auth.Object{Kind: auth.Group, Name: s.Name}
+	old, unknown := b.Catalog.Group(s.Name)
+	if s.Verb == "CREATE" || s.Verb == "REPLACE" {
+		b.need(s, auth.CreateGroup, auth.TheSystem)
+	}
+	if s.Verb == "DROP" {
+		b.need(s, auth.Drop, object)
+	} else if s.Verb == "ALTER" || s.Verb == "REPLACE" && old != nil {
+		b.need(s, auth.Alter, object)
+	}
 	group := catalog.ResourceGroup{Name: s.Name}
 	switch define := (&plan.Define{}); {
 	case s.Verb == "CREATE" && old != nil:
 		b.excused(s, fault.New(fault.Invalid, "the resource group '%s' already exists", s.Name), s.Lenient, fault.Invalid)
 		return define
-	case (s.Verb == "ALTER" || s.Verb == "DROP") && b.excused(s, missing, s.Lenient, fault.Invalid):
+	case (s.Verb == "ALTER" || s.Verb == "DROP") && b.excused(s, unknown, s.Lenient, fault.Invalid):
 		return define
 	case s.Name == catalog.DefaultGroup && (s.Verb == "DROP" || s.Classifiers != nil):
 		fail(s, fault.Invalid, "%s cannot be dropped or have classifiers", s.Name)

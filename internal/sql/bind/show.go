@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -23,6 +24,12 @@ func TextResult(names []string, rows []types.Row) *plan.Query {
 	return &plan.Query{Root: node, Names: names}
 }
 
+// About narrows a system table to a database, a table or an account. The table may leave out the others.
+type About struct {
+	catalog.Name
+	Who auth.Identity
+}
+
 // subject is what the FROM of a SHOW names.
 type subject uint8
 
@@ -30,6 +37,7 @@ const (
 	aboutNothing subject = iota
 	aboutDatabase
 	aboutTable
+	aboutAccount
 )
 
 // topic is something that SHOW lists.
@@ -75,15 +83,20 @@ var topics = map[string]topic{
 
 	"CREATE TABLE": {subject: aboutTable}, "CREATE VIEW": {subject: aboutTable}, "CREATE MATERIALIZED VIEW": {subject: aboutTable},
 	"CREATE DATABASE": {subject: aboutDatabase}, "ALTER TABLE COLUMN": {subject: aboutDatabase}, "TRIGGERS": {subject: aboutDatabase},
-	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "GRANTS": {}, "PRIVILEGES": {}, "PLUGINS": {},
-	"FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
+	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "PRIVILEGES": {}, "PLUGINS": {},
+	"GRANTS": {subject: aboutAccount}, "AUTHENTICATION": {subject: aboutAccount}, "PROPERTY": {subject: aboutAccount}, "ACCESS KEYS": {subject: aboutAccount},
+	"USERS": {}, "ROLES": {}, "ALL AUTHENTICATION": {}, "FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
 }
 
 func (b *binder) system(at syntax.Node, name string) *plan.Query {
 	b.needSession(at, catalog.InformationSchema)
-	query, err := b.Session.System(name, b.about)
+	// What it shows depends on who reads it.
+	for l := b.loan; l != nil; l = l.outer {
+		l.used = l.used || l.borrower.Rights.Identity != b.Access.Rights.Identity && !l.borrower.Rights.HasRole(auth.Root)
+	}
+	query, err := b.Session.System(name, b.about, b.Access)
 	if check(at, err); query == nil {
-		fail(at, fault.UnknownTable, "Table '%s.%s' doesn't exist", catalog.InformationSchema, name)
+		check(at, catalog.UnknownTable(catalog.Name{Database: catalog.InformationSchema, Name: name}))
 	}
 	return query
 }
@@ -111,21 +124,28 @@ func (b *binder) listing(s *syntax.Show) *plan.Query {
 		return b.describeFiles(s.Files)
 	case "RESOURCE GROUP":
 		name := strings.Join(s.Subject.Parts, ".")
+		b.need(s.Subject, auth.Any, auth.Object{Kind: auth.Group, Name: name})
 		_, err := b.Catalog.Group(name)
 		check(s.Subject, err)
 		query := b.system(s, "RESOURCE GROUPS")
 		query.Root = &plan.Filter{Input: query.Root, Predicate: function.Equal(query.Root.Columns()[0], function.String(name))}
 		return query
 	case "PARTITIONS", "TEMPORARY PARTITIONS":
-		return b.showPartitions(s, b.table(b.subjectTable(s)))
+		return b.showPartitions(s, b.table(b.subjectTable(s), auth.Select))
 	}
 	found, known := topics[s.Topic]
 	if !known {
 		fail(s, fault.Unsupported, "SHOW %s is not supported", s.Topic)
 	}
-	b.about = b.subjectOf(s, found.subject)
+	if found.subject == aboutAccount {
+		b.showAccount(s)
+	} else if s.For != nil {
+		fail(s.For, fault.Syntax, "syntax error: SHOW %s takes no FOR", s.Topic)
+	} else {
+		b.about.Name = b.subjectOf(s, found.subject)
+	}
 	database := b.Database
-	defer func() { b.about, b.Database = catalog.Name{}, database }()
+	defer func() { b.about, b.Database = About{}, database }()
 	if found.query == "" {
 		return b.system(s, s.Topic)
 	}
@@ -168,10 +188,11 @@ func (b *binder) subjectOf(s *syntax.Show, kind subject) (about catalog.Name) {
 			b.system(s, about.Name)
 		}
 	case kind == aboutDatabase:
-		_, err := b.Catalog.Database(about.Database)
-		check(s, err)
+		check(s, b.Access.Enter(about.Database))
 	case b.Catalog.View(about.Database, about.Name) == nil:
-		b.table(b.subjectTable(s))
+		b.table(b.subjectTable(s), auth.Any)
+	default:
+		b.needOn(s.Subject, auth.Any, about)
 	}
 	return about
 }

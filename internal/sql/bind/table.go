@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -18,6 +19,7 @@ import (
 func (b *binder) createTable(s *syntax.CreateTable) *plan.Define {
 	name := b.qualified(s.Name)
 	checkName(s, name.Name, maxName)
+	b.needIn(s, auth.CreateTable, name.Database)
 	if b.excused(s, b.Catalog.CheckFree(name.Database, name.Name), s.IfNotExists, fault.TableExists) {
 		return &plan.Define{}
 	}
@@ -25,7 +27,7 @@ func (b *binder) createTable(s *syntax.CreateTable) *plan.Define {
 	var query *plan.Query
 	switch {
 	case s.Like != nil:
-		table = b.table(*s.Like).Clone()
+		table = b.table(*s.Like, auth.Select).Clone()
 		table.FirstNumber, table.Altered, table.Previous = 0, 0, 0
 	case s.As != nil:
 		query = b.query(s.As, nil)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -16,9 +17,22 @@ func (b *binder) createView(s *syntax.CreateView) *plan.Define {
 	checkName(s, name.Name, maxName)
 	view := catalog.View{
 		Database: name.Database, Name: name.Name, Query: s.Text, QueryDatabase: b.Database, ColumnNames: s.Columns, Comment: s.Comment,
-		Mode: uint8(s.Mode),
+		Mode: uint8(s.Mode), Definer: b.Access.Rights.Identity, Invoker: s.Security == "INVOKER",
 	}
-	stored := binder{Environment: Environment{Catalog: b.Catalog, Database: b.Database}}
+	switch old := b.Catalog.View(name.Database, name.Name); {
+	case s.Alter || s.OrReplace && old != nil && b.Access.Sees(name):
+		if b.needOn(s, auth.Alter, name); old == nil {
+			check(s, catalog.UnknownTable(name))
+		}
+		view.Invoker = view.Invoker || s.Security == "" && old.Invoker
+	case s.Materialized:
+		b.needIn(s, auth.CreateCube, name.Database)
+	default:
+		if b.needIn(s, auth.CreateView, name.Database); s.OrReplace && old != nil {
+			check(s, b.Catalog.CheckFree(name.Database, name.Name))
+		}
+	}
+	stored := binder{Environment: Environment{Catalog: b.Catalog, Access: b.Access, Database: b.Database}}
 	if !s.Materialized || s.Refresh != nil {
 		stored.Session = b.Session
 	}
@@ -120,6 +134,8 @@ func (b *binder) compute(at syntax.Node, define *plan.Define, cube *catalog.Cube
 // refreshView has nothing to do for a cube, which is always exact.
 func (b *binder) refreshView(s *syntax.RefreshView) *plan.Define {
 	name, define := b.qualified(s.Name), &plan.Define{}
+	b.needDatabase(s, name.Database)
+	b.need(s, auth.Refresh, auth.Object{Kind: auth.Cube, Database: name.Database, Name: name.Name})
 	old := b.Catalog.Cube(name.Database, name.Name)
 	if old == nil {
 		fail(s, fault.UnknownTable, "Materialized view '%s.%s' doesn't exist", name.Database, name.Name)
@@ -128,6 +144,6 @@ func (b *binder) refreshView(s *syntax.RefreshView) *plan.Define {
 		return define
 	}
 	cube := *old
-	b.compute(s, define, &cube, b.view(s, &cube.View), true)
+	b.compute(s, define, &cube, b.viewRows(s, &cube.View), true)
 	return define.Then(catalog.Change{RefreshCube: &cube})
 }

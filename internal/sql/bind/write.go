@@ -3,6 +3,7 @@ package bind
 import (
 	"slices"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -21,13 +22,17 @@ func wholeRows(table *catalog.Table, alias string) (*plan.Scan, []field) {
 
 // update binds UPDATE or DELETE.
 func (b *binder) update(s *syntax.Update) plan.Statement {
-	table := b.target(&s.Table)
+	needed := auth.Update
+	if s.Set == nil {
+		needed = auth.Delete
+	}
+	table := b.target(&s.Table, needed)
 	scan, own := wholeRows(table, s.Table.Alias)
-	in := &scope{outer: within(s.With, nil), fields: own}
+	in := &scope{outer: within(s.With, nil), fields: b.readable(s, table, own)}
 	rows := plan.Node(scan)
 	if s.From != nil {
 		others, fields := b.from(s.From, in.outer)
-		rows, in.fields = &plan.Join{Left: scan, Right: others}, slices.Concat(own, fields)
+		rows, in.fields = &plan.Join{Left: scan, Right: others}, slices.Concat(in.fields, fields)
 	}
 	var conditions []plan.Expr
 	if s.Table.Partitions.Given() && !s.Table.Partitions.Temporary {

@@ -1,6 +1,9 @@
 package plan
 
-import "github.com/freshetdb/freshet/internal/catalog"
+import (
+	"github.com/freshetdb/freshet/internal/auth"
+	"github.com/freshetdb/freshet/internal/catalog"
+)
 
 // Statement is a bound statement: one of the types in this file.
 type Statement interface {
@@ -60,6 +63,8 @@ type Define struct {
 	// Read, if set, is given the commit that the writes read.
 	Read   *uint64
 	Change catalog.Change
+	// Answer, if set, has the rows that the statement gives once it has committed.
+	Answer *Query
 }
 
 // Then adds steps to the change.
@@ -81,6 +86,16 @@ type Use struct {
 	Database string
 }
 
+// Become has the session act as a user from now on.
+type Become struct {
+	User *auth.Account
+}
+
+// SetRoles chooses the session's active roles; nil for the user's default ones.
+type SetRoles struct {
+	Roles *auth.Selection
+}
+
 // Kill ends a session, or only its statement.
 type Kill struct {
 	Connection int64
@@ -100,10 +115,12 @@ type Assignment struct {
 	Value  Expr
 }
 
-func (*Query) statement()   {}
-func (*Write) statement()   {}
-func (*Define) statement()  {}
-func (*Explain) statement() {}
-func (*Kill) statement()    {}
-func (*Use) statement()     {}
-func (*Set) statement()     {}
+func (*Query) statement()    {}
+func (*Write) statement()    {}
+func (*Define) statement()   {}
+func (*Explain) statement()  {}
+func (*Become) statement()   {}
+func (*SetRoles) statement() {}
+func (*Kill) statement()     {}
+func (*Use) statement()      {}
+func (*Set) statement()      {}

@@ -7,7 +7,7 @@ func (p *parser) alter() Statement {
 		return p.resourceGroup("ALTER")
 	}
 	if p.accept("VIEW") {
-		return p.createView(&CreateView{Name: p.name(), OrReplace: true})
+		return p.createView(&CreateView{Name: p.name(), OrReplace: true, Alter: true})
 	}
 	if !p.accept("TABLE") {
 		p.refuseObject("ALTER")

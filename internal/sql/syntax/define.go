@@ -101,8 +101,11 @@ func (p *parser) createView(view *CreateView) Statement {
 		})
 	}
 	for !p.accept("AS") {
-		p.refuse("on a view", "SECURITY")
 		switch {
+		case !view.Materialized && p.accept("SECURITY"):
+			if view.Security = p.acceptAny("NONE", "INVOKER"); view.Security == "" {
+				p.unexpected("'NONE' or 'INVOKER'")
+			}
 		case p.is("COMMENT"):
 			view.Comment = p.comment()
 		case view.Materialized && p.accept("DISTRIBUTED", "BY"):

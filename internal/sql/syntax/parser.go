@@ -24,7 +24,8 @@ type parser struct {
 	mode        Mode
 	uncached    bool
 	// binary is set if the text is not all UTF-8, which only a string need not be.
-	binary bool
+	binary  bool
+	secrets []token
 }
 
 type failure struct{ err error }
@@ -36,6 +37,8 @@ type Parsed struct {
 	Parameters int
 	// Hints, if not nil, sets variables for this statement alone.
 	Hints *Set
+	// Redacted is the text with *** for each password and key.
+	Redacted string
 }
 
 // Mode has the parts of sql_mode that change what a statement means.
@@ -72,7 +75,7 @@ func Parse(text string, mode Mode) (parsed Parsed, err error) {
 	defer recoverFailure(&err)
 	p := parser{lexer: lexer{source: text}, mode: mode, binary: !utf8.ValidString(text)}
 	if p.advance(); p.token.kind == tokenEnd && strings.TrimSpace(text) != "" {
-		return Parsed{Statement: &Inert{}}, nil
+		return Parsed{Statement: &Inert{}, Redacted: text}, nil
 	}
 	parsed.Statement = p.statement()
 	for p.accept(";") {
@@ -86,7 +89,7 @@ func Parse(text string, mode Mode) (parsed Parsed, err error) {
 	if p.token.kind != tokenEnd {
 		p.unexpected("the end of the statement")
 	}
-	parsed.Parameters, parsed.Hints = p.parameters, p.setVarHints()
+	parsed.Parameters, parsed.Hints, parsed.Redacted = p.parameters, p.setVarHints(), p.redacted()
 	return parsed, nil
 }
 
@@ -129,6 +132,9 @@ func checkEncoding(t token) {
 func (p *parser) since(start int) string {
 	text := p.source[start:p.previousEnd]
 	checkEncoding(token{text: text, start: start})
+	if last := len(p.secrets) - 1; last >= 0 && p.secrets[last].start >= start {
+		panic(failure{fault.At(p.secrets[last].start, fault.Invalid, "a definition is stored and shown as typed, and so cannot hold a password or a key")})
+	}
 	// The text may start or end inside an executable comment, as that of a dumped view does.
 	var kept strings.Builder
 	for l, end := (lexer{source: text, executable: true}), 0; ; l.executable = true {
@@ -326,7 +332,7 @@ func parenthesized[T any](p *parser, item func() T) []T {
 func (p *parser) property() Property {
 	property := Property{At: p.here(), Key: p.text()}
 	p.expect("=")
-	property.Value = p.text()
+	property.Value = p.propertyValue(property.Key)
 	return property
 }
 

@@ -198,5 +198,8 @@ func PrintView(kind string, view *catalog.View, clauses string) string {
 	if view.ColumnNames != nil {
 		text += " " + inParentheses(view.ColumnNames)
 	}
+	if view.Invoker {
+		clauses += " SECURITY INVOKER"
+	}
 	return text + comment(" ", view.Comment) + clauses + " AS " + view.Query
 }

@@ -6,12 +6,15 @@ import (
 )
 
 func (p *parser) set(at At) Statement {
+	if account := p.setAccount(at); account != nil {
+		return account
+	}
 	return &Set{at, slices.Concat(list(p, p.settings)...)}
 }
 
 // settings reads one item of SET, which may stand for several assignments.
 func (p *parser) settings() []Setting {
-	p.refuse("in SET", "PASSWORD", "WAREHOUSE", "ROLE")
+	p.refuse("in SET", "WAREHOUSE")
 	at, scope := p.here(), p.acceptAny("GLOBAL", "SESSION", "LOCAL")
 	named := func(name string, value Expr) Setting { return Setting{&Variable{at, name, scope == "GLOBAL"}, value} }
 	switch {

@@ -3,7 +3,7 @@ package syntax
 import "strings"
 
 // synonyms maps the other spellings of what SHOW lists to the usual ones.
-var synonyms = strings.NewReplacer("SCHEMAS", "DATABASES", "SCHEMA", "DATABASE", "FIELDS", "COLUMNS", "INDEXES", "INDEX", "KEYS", "INDEX",
+var synonyms = strings.NewReplacer("ACCESS KEYS", "ACCESS KEYS", "SCHEMAS", "DATABASES", "SCHEMA", "DATABASE", "FIELDS", "COLUMNS", "INDEXES", "INDEX", "KEYS", "INDEX",
 	"CHARACTER SET", "CHARSET", "SESSION ", "", "STORAGE ", "", "FULL PROCESSLIST", "PROCESSLIST", "GROUPS ALL", "GROUPS")
 
 // maxTopicWords is as many keywords as any topic has.
@@ -31,6 +31,9 @@ func (p *parser) show(at At) Statement {
 	if show.Topic = synonyms.Replace(strings.Join(words, " ")); words == nil {
 		p.unexpected("what to SHOW")
 	}
+	if p.accept("FOR") {
+		show.For = new(p.grantee())
+	}
 	if p.acceptAny("FROM", "IN") != "" {
 		show.Subject = new(p.name())
 	}
@@ -49,5 +52,5 @@ func (p *parser) show(at At) Statement {
 }
 
 func (p *parser) startsShowClause() bool {
-	return p.is("FROM") || p.is("IN") || p.is("LIKE") || p.is("WHERE") || p.is("ORDER") || p.is("LIMIT")
+	return p.is("FOR") || p.is("FROM") || p.is("IN") || p.is("LIKE") || p.is("WHERE") || p.is("ORDER") || p.is("LIMIT")
 }

@@ -3,8 +3,8 @@ package syntax
 import "strings"
 
 // otherStatements start statements of the dialect that are not implemented.
-var otherStatements = wordSet(`admin backup cache call cancel check deallocate do execute export flush grant
-	install load merge optimize pause prepare restore resume revoke stop submit suspend uninstall`)
+var otherStatements = wordSet(`admin backup cache call cancel check deallocate do export
+	install load merge optimize pause prepare restore resume stop submit suspend uninstall`)
 
 func (p *parser) statement() Statement {
 	at := p.here()
@@ -21,7 +21,22 @@ func (p *parser) statement() Statement {
 		return p.queryAfter(at, with)
 	}
 	start := *p
-	switch verb := strings.ToUpper(p.advance().text); verb {
+	verb := strings.ToUpper(p.advance().text)
+	if verb == "CREATE" || verb == "ALTER" || verb == "DROP" {
+		if account := p.account(verb); account != nil {
+			return account
+		}
+	}
+	switch verb {
+	case "GRANT", "REVOKE":
+		return p.grant(at, verb == "REVOKE")
+	case "EXECUTE":
+		return p.executeAs()
+	case "FLUSH":
+		if !p.accept("PRIVILEGES") {
+			start.unsupported(verb)
+		}
+		return &Inert{At: at}
 	case "INSERT", "REPLACE":
 		return p.insert(at, verb)
 	case "BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "LOCK", "UNLOCK":

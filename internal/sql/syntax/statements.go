@@ -192,12 +192,15 @@ type CreateView struct {
 	Materialized bool
 	IfNotExists  bool
 	OrReplace    bool
-	Columns      []string
-	Comment      string
-	Properties   []Property
-	Query        *Query
-	Text         string
-	Mode         Mode
+	// Security is INVOKER, NONE or, without the clause, empty. Alter is set for ALTER VIEW.
+	Security   string
+	Alter      bool
+	Columns    []string
+	Comment    string
+	Properties []Property
+	Query      *Query
+	Text       string
+	Mode       Mode
 	// Refresh is nil without the clause. Start and Every are what it has of a schedule, the latter as a number and a unit.
 	Refresh     *catalog.Refresh
 	Start       Expr
@@ -241,6 +244,7 @@ type Show struct {
 	Topic string
 	// Subject is a database or a table, as the topic needs. Database, if given, is that of the table.
 	Subject, Database *Name
+	For               *Who
 	Files             *Files
 	Like, Where       Expr
 	OrderBy           []Order

@@ -108,6 +108,9 @@ func (s *Store) Snapshot() *Snapshot {
 	}
 }
 
+// Catalog returns that of the latest snapshot. It is the same value until a definition changes.
+func (s *Store) Catalog() *catalog.Catalog { return s.current.Load().Catalog }
+
 func (s *Snapshot) tryRetain() bool {
 	n := s.references.Load()
 	return n > 0 && s.references.CompareAndSwap(n, n+1)
