@@ -46,7 +46,12 @@ func (b *bench) oltp(p *pair) error {
 	if err != nil {
 		return err
 	}
-	systems := []*mysql.Config{{Addr: p.server.SQLAddress, User: "root", Passwd: rig.Password, DBName: "bench"}, peer}
+	// Root's privileges would be quicker to check.
+	if err := rig.Exec(p.ours, "CREATE ROLE application", "GRANT ALL ON DATABASE bench TO ROLE application", "GRANT ALL ON bench.* TO ROLE application",
+		"CREATE USER sysbench IDENTIFIED BY '"+rig.Password+"' DEFAULT ROLE application"); err != nil {
+		return err
+	}
+	systems := []*mysql.Config{{Addr: p.server.SQLAddress, User: "sysbench", Passwd: rig.Password, DBName: "bench"}, peer}
 	for _, target := range systems {
 		for _, command := range []string{"cleanup", "prepare"} {
 			if _, err := sysbench(target, "read_write", command); err != nil {

@@ -120,6 +120,7 @@ func TestTokens(t *testing.T) {
 	eventually(t, "a token expired", func() bool { return status(brief) == "401" })
 	equal(t, status(token), "200")
 	contains(t, s.request("POST", "/api/tokens", "", "", token...), "403 ")
+	contains(t, s.request("POST", "/api/query", "", `{"sql": "CREATE ACCESS KEY"}`, token...), "403 ")
 	contains(t, s.request("POST", "/api/tokens", rig.Password, `{"expiresIn": 1e9}`), "400 ")
 	claim, _, _ := strings.Cut(s.token("root", rig.Password, "")[1], ".")
 	equal(t, status([]string{token[0], claim + path.Ext(token[1])}), "401")

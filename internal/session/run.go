@@ -85,7 +85,7 @@ func (r *run) releaseCubes() {
 
 func (r *run) environment() bind.Environment {
 	in := r.transaction.Snapshot().Catalog
-	return bind.Environment{Catalog: in, Access: r.access(in), Database: r.database, Parameters: r.parameters, Session: r}
+	return bind.Environment{Catalog: in, Access: r.access(in), Delegated: r.Delegated || r.via != nil, Database: r.database, Parameters: r.parameters, Session: r}
 }
 
 func (r *run) bind() (plan.Statement, error) {

@@ -21,6 +21,9 @@ const maxWarnings = 64
 // Session is one connection's state. One goroutine uses it at a time, and
 // closes each result before the next statement.
 type Session struct {
+	// Delegated is set while its statements come with a token or an access key.
+	Delegated bool
+
 	service  *Service
 	activity activity
 	database string

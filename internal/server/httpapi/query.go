@@ -79,6 +79,7 @@ func (a *API) query(w http.ResponseWriter, r *http.Request, by caller) error {
 		return err
 	}
 	defer done()
+	s.Delegated = by.way != byPassword
 	statement, err := s.Parse(request.SQL)
 	if err != nil {
 		return err

@@ -116,10 +116,20 @@ func (b *binder) view(at syntax.Node, view *catalog.View) (query *plan.Query, le
 // viewRows returns a view's rows, behind a barrier if it keeps some from its reader.
 func (b *binder) viewRows(at syntax.Node, view *catalog.View) *plan.Query {
 	query, lent := b.view(at, view)
-	if b.lent = b.lent || lent; lent && (plan.Any(query.Root, func(*plan.Filter) bool { return true }) || plan.Any(query.Root, func(*plan.Join) bool { return true })) {
+	if b.lent = b.lent || lent; lent && plan.Any(query.Root, leavesOutRows) {
 		query.Root = plan.Barrier(query.Root)
 	}
 	return query
+}
+
+func leavesOutRows(node plan.Node) bool {
+	switch n := node.(type) {
+	case *plan.Filter, *plan.Join:
+		return true
+	case *plan.SetOperation:
+		return n.Kind != plan.UnionAll
+	}
+	return false
 }
 
 // Discloses reports whether a user may read a view's definition, which names what it reads.

@@ -78,7 +78,7 @@ func (b *binder) needRootFor(who syntax.Who) {
 
 // needToManage lets users see to their own accounts, if own is set, and those with GRANT to any.
 func (b *binder) needToManage(who syntax.Who, own bool) {
-	if !own || b.identity(who) != b.Access.Rights.Identity {
+	if !own || b.Delegated || b.identity(who) != b.Access.Rights.Identity {
 		b.need(who, auth.Grant, auth.TheSystem)
 		b.needRootFor(who)
 	}

@@ -50,8 +50,10 @@ type Session interface {
 type Environment struct {
 	Catalog *catalog.Catalog
 	// Access is what the statement may do in it.
-	Access   catalog.Access
-	Database string
+	Access catalog.Access
+	// Delegated is set unless the user has given its own password. A token, a key or an impersonator must not get more that lasts.
+	Delegated bool
+	Database  string
 	// Parameters are the values of the question marks. Missing ones are NULL.
 	Parameters []types.Constant
 	// Session is nil for a stored definition, which may depend on nothing but tables.
