@@ -25,26 +25,33 @@ func (b *bench) load(p *pair) error {
 		return err
 	}
 	for _, input := range [][2]string{{"in key order", table.File(b.files)}, {"shuffled", shuffled}} {
-		var ours, theirs latencies
-		for range loadRounds {
-			times, err := p.loadBoth(table, input[1])
-			if err != nil {
-				return err
-			}
-			ours, theirs = append(ours, times[0]), append(theirs, times[1])
+		err := p.raceLoads(input[0], func() error { return rig.Exec(p.ours, table.Create(), table.Load(input[1])) },
+			func() error { return rig.Exec(p.peer, table.CreateInPeer(true), table.LoadInPeer(input[1])) })
+		if err != nil {
+			return err
 		}
-		fmt.Printf("%-12s  Freshet %.2f s, DuckDB %.2f s: %.2f times as fast (all: %v and %v)\n", input[0], ours.percentile(50).Seconds(),
-			theirs.percentile(50).Seconds(), theirs.percentile(50).Seconds()/ours.percentile(50).Seconds(), []time.Duration(ours), []time.Duration(theirs))
 	}
 	return nil
 }
 
+// raceLoads prints the median times of Freshet's load of lineitem and of DuckDB's.
+func (p *pair) raceLoads(name string, loads ...func() error) error {
+	var ours, theirs latencies
+	for range loadRounds {
+		times, err := p.loadBoth(loads)
+		if err != nil {
+			return err
+		}
+		ours, theirs = append(ours, times[0]), append(theirs, times[1])
+	}
+	fmt.Printf("%-12s  Freshet %.2f s, DuckDB %.2f s: %.2f times as fast (all: %v and %v)\n", name, ours.percentile(50).Seconds(),
+		theirs.percentile(50).Seconds(), theirs.percentile(50).Seconds()/ours.percentile(50).Seconds(), []time.Duration(ours), []time.Duration(theirs))
+	return nil
+}
+
 // loadBoth times one load into each system. Each starts with nothing left for the disk to write.
-func (p *pair) loadBoth(table rig.Table, file string) (times [2]time.Duration, err error) {
-	for i, load := range []func() error{
-		func() error { return rig.Exec(p.ours, table.Create(), table.Load(file)) },
-		func() error { return rig.Exec(p.peer, table.CreateInPeer(true), table.LoadInPeer(file)) },
-	} {
+func (p *pair) loadBoth(loads []func() error) (times [2]time.Duration, err error) {
+	for i, load := range loads {
 		time.Sleep(settling)
 		syscall.Sync()
 		if times[i], err = timed(load); err != nil {

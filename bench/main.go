@@ -39,6 +39,10 @@ var parts = []struct {
 	{"headline", (*bench).headline},
 	{"writes", (*bench).writes},
 	{"load", (*bench).load},
+	{"streamload", (*bench).streamLoad},
+	{"bodies", (*bench).bodies},
+	{"batches", (*bench).batches},
+	{"kafka", (*bench).kafka},
 	{"tpch", (*bench).tpch},
 	{"tpcds", (*bench).tpcds},
 	{"stream", (*bench).stream},
@@ -58,7 +62,7 @@ func main() {
 	flag.StringVar(&b.chdb, "chdb", "", "a directory in which npm has installed chdb, to time TPC-H and SSB in ClickHouse too")
 	flag.StringVar(&b.mariadb, "mariadb", "", "a MariaDB database, such as root@tcp(127.0.0.1:3306)/bench, as a peer for stream and oltp")
 	work := flag.String("dir", filepath.Join(os.TempDir(), "freshet-bench"), "a working directory, on the disk to be measured")
-	only := flag.String("only", "headline,writes,load,tpch,tpcds,stream,sizes,ssb,oltp,mixed,restart", "the parts to run")
+	only := flag.String("only", "headline,writes,load,streamload,bodies,kafka,tpch,tpcds,stream,sizes,ssb,oltp,mixed,restart", "the parts to run")
 	flag.Parse()
 	if err := b.run(*work, strings.Split(*only, ",")); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

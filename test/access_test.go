@@ -85,6 +85,7 @@ var needs = [][]string{
 	{"SELECT /*+ SET_VAR(resource_group = '$') */ 1", "USAGE ON RESOURCE GROUP $"},
 	{`SELECT * FROM FILES("path" = "f.parquet")`, "FILE ON SYSTEM"},
 	{`DESC FILES("path" = "f.parquet")`, "FILE ON SYSTEM"},
+	{`INSERT INTO FILES("path" = "$/", "format" = "csv") SELECT * FROM $.zqt`, "FILE ON SYSTEM", "SELECT ON $.zqt", "EXPORT ON $.zqt"},
 	{"EXPLAIN ANALYZE SELECT zqv, count(*) FROM $.zqt GROUP BY zqv", "SELECT ON $.zqt"},
 	{"EXPLAIN SELECT * FROM $.zqw", "SELECT ON $.zqt", "SELECT ON $.zqw"},
 	{"EXPLAIN DELETE FROM $.zqt WHERE true", "DELETE ON $.zqt"},

@@ -133,7 +133,7 @@ func TestTokens(t *testing.T) {
 func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	check(t, rig.Exec(s.guard("zq"), "CREATE USER u IDENTIFIED BY 'p'"))
+	check(t, rig.Exec(s.guard("zq"), "CREATE USER u IDENTIFIED BY 'p'", "GRANT INSERT, DELETE ON zq.zqm TO zq"))
 	description, err := openapi3.NewLoader().LoadFromData([]byte(strings.TrimPrefix(s.request("GET", "/api/openapi.json", rig.Password, ""), "200 ")))
 	check(t, err)
 	check(t, description.Validate(t.Context()))
@@ -147,7 +147,17 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 		"POST /api/sessions":        {"", "401 201 201"},
 		"DELETE /api/sessions/{id}": {"", "401 400 200"},
 		"POST /api/tokens":          {`{"expiresIn": 5}`, "401 201 201"},
+
+		"PUT /api/{db}/{table}/_stream_load": {"", "401 403 200"},
+		"GET /api/{db}/get_load_state":       {"", "401 403 200"},
+		"GET /api/_load_error_log":           {"", "401 400 400"},
+		"POST /api/transaction/begin":        {"", "401 403 200"},
+		"PUT /api/transaction/load":          {"", "401 403 200"},
+		"POST /api/transaction/prepare":      {"", "401 403 200"},
+		"POST /api/transaction/commit":       {"", "401 403 200"},
+		"POST /api/transaction/rollback":     {"", "401 403 200"},
 	}
+	paths := strings.NewReplacer("{id}", opened.ID, "{db}", "zq", "{table}", "zqm", "_state", "_state?label=l")
 	conforms := func(content openapi3.Content, text string) {
 		var value any
 		check(t, json.Unmarshal([]byte(text), &value))
@@ -162,7 +172,7 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 				conforms(operation.RequestBody.Value.Content, call.body)
 			}
 			for _, caller := range [][]string{nil, as("u", "p"), as("zq", "zq")} {
-				status, body, _ := strings.Cut(s.request(method, strings.Replace(pattern, "{id}", opened.ID, 1), "", call.body, caller...), " ")
+				status, body, _ := strings.Cut(s.request(method, paths.Replace(pattern), "", call.body, append(caller, "db", "zq", "table", "zqm", "label", "l")...), " ")
 				conforms(cmp.Or(operation.Responses.Value(status), operation.Responses.Default()).Value.Content, body)
 				statuses = append(statuses, status)
 			}

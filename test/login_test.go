@@ -176,8 +176,8 @@ func TestSecretsAreNeverShownOrStored(t *testing.T) {
 		"CREATE USER a IDENTIFIED BY 'hush'": 0, "CREATE USER b IDENTIFIED BY PASSWORD '" + hash + "'": 0,
 		"CREATE USER c /*!80000 IDENTIFIED WITH caching_sha2_password BY \"hush\" */": 0, "SET PASSWORD FOR nobody = PASSWORD('hush')": 1396,
 		"ALTER USER root IDENTIFIED BY 'hush' 'hush'": 1064, `CREATE TABLE t (k INT) PROPERTIES ("password" = "hush")`: 1235,
-		`SELECT * FROM FILES("path" = "s3://b/k", "aws.s3.secret_key" = "hush")`: 1235, `SELECT * FROM FILES("path" = "https://u:hush@127.0.0.1/k")`: 1235,
-		`CREATE VIEW v AS SELECT * FROM FILES("path" = "s3://b/k", "aws.s3.secret_key" = "hush")`: 1064,
+		`SELECT * FROM FILES("path" = "oss://b/k", "aws.s3.secret_key" = "hush")`: 1235, `SELECT * FROM FILES("path" = "https://u:hush@127.0.0.1/k")`: 1064,
+		`CREATE VIEW v AS SELECT * FROM FILES("path" = "oss://b/k", "aws.s3.secret_key" = "hush")`: 1064,
 	} {
 		if err := rig.Exec(root, statement); code(err) != want || !syntax.MayHoldSecret(statement) {
 			t.Errorf("%s: %v", statement, err)

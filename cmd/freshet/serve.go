@@ -29,7 +29,7 @@ type nodeFlags struct {
 
 func addNodeFlags(command *cobra.Command) *nodeFlags {
 	f, flags := &nodeFlags{}, command.Flags()
-	flags.StringVar(&f.ImportDir, "import-dir", "", "the only local directory that FILES() may read")
+	flags.StringVar(&f.ImportDir, "import-dir", "", "the only local directory that FILES() may reach")
 	flags.StringVar(&f.Host, "listen", "127.0.0.1", "the address to listen on")
 	flags.IntVar(&f.SQLPort, "sql-port", 9030, "the port of the MySQL protocol")
 	flags.IntVar(&f.HTTPPort, "http-port", 8030, "the port of the HTTP API")
@@ -39,6 +39,7 @@ func addNodeFlags(command *cobra.Command) *nodeFlags {
 	flags.BoolVar(&f.RequireTLS, "require-tls", false, "refuse MySQL clients that do not use TLS")
 	flags.IntVar(&f.MaxConnections, "max-connections", node.DefaultConnections, "the most connections to each port")
 	flags.IntVar(&f.MaxFailedLogins, "max-failed-logins", node.DefaultFailedLogins, "the most in a minute for one name from one address, or 0 for any number")
+	flags.BoolVar(&f.RedirectLoads, "redirect-loads", false, "answer a Stream Load with a redirect first, for clients that insist on one")
 	flags.StringVar(&f.maxPacket, "max-allowed-packet", "", "the largest statement or request (default 1/128 of the memory, up to 32MiB)")
 	return f
 }

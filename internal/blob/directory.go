@@ -1,13 +1,16 @@
 package blob
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/freshetdb/freshet/internal/fault"
 )
@@ -59,52 +62,128 @@ func (d *Directory) Key(name string) (string, error) {
 	return key, nil
 }
 
-// Glob implements Store. A pattern that is the name of a file matches just that file.
-func (d *Directory) Glob(ctx context.Context, pattern string) ([]Object, error) {
-	if !fs.ValidPath(pattern) {
-		return nil, outside(pattern)
+// Local returns the path of a key, without links. The key need not exist, but what there is of it must be within reach.
+func (d *Directory) Local(key string) (string, error) {
+	if !fs.ValidPath(cmp.Or(key, ".")) {
+		return "", outside(key)
 	}
-	keys, err := d.match(ctx, pattern)
+	local, err := filepath.EvalSymlinks(filepath.Join(d.resolved, key))
+	if err != nil && key != "." {
+		local, err = d.Local(path.Dir(key))
+		local = filepath.Join(local, path.Base(key))
+		// A link that leads nowhere yet may lead anywhere later.
+		if info, _ := os.Lstat(local); err == nil && info != nil && info.Mode()&fs.ModeSymlink != 0 {
+			return "", outside(key)
+		}
+	}
+	excluded, _ := filepath.EvalSymlinks(d.excluded)
+	if err == nil && (!within(d.resolved, local) || d.excluded != "" && within(excluded, local)) {
+		return "", outside(key)
+	}
+	return local, err
+}
+
+func (d *Directory) stat(_ context.Context, key string) (Object, error) {
+	local, err := d.Local(key)
+	if err != nil {
+		return Object{}, err
+	}
+	info, err := os.Stat(local)
+	// Reading a pipe or a device might never end.
+	if err != nil || !info.IsDir() && !info.Mode().IsRegular() {
+		return Object{}, fs.ErrNotExist
+	}
+	return objectOf(key, info), nil
+}
+
+func (d *Directory) list(_ context.Context, folder string) (objects []Object, err error) {
+	local, err := d.Local(folder)
 	if err != nil {
 		return nil, err
 	}
-	var objects []Object
-	for _, key := range keys {
-		if info, err := os.Stat(filepath.Join(d.resolved, key)); err == nil && info.Mode().IsRegular() {
-			objects = append(objects, Object{key, info.Size()})
-		}
+	entries, err := os.ReadDir(local)
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, nil
 	}
-	return objects, nil
+	for _, entry := range entries {
+		objects = append(objects, Object{Key: path.Join(folder, entry.Name()), vague: true})
+	}
+	return objects, err
 }
 
-// match follows a pattern one name at a time, and looks into nothing that is out of reach, so that no error tells what is there.
-func (d *Directory) match(ctx context.Context, pattern string) (keys []string, err error) {
-	tree, prefix := os.DirFS(d.resolved), ""
-	for name := range strings.SplitSeq(pattern, "/") {
-		prefix = path.Join(prefix, name)
-		if _, err := fs.Stat(tree, prefix); err == nil {
-			keys = []string{prefix}
-		} else if keys, err = fs.Glob(tree, prefix); err != nil {
-			return nil, fault.New(fault.Invalid, "%q is not a valid pattern", pattern)
-		}
-		for _, key := range keys {
-			if _, err := d.Local(ctx, Object{Key: key}); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return nil, err
-			}
-		}
-	}
-	return keys, nil
+// Glob implements Store.
+func (d *Directory) Glob(ctx context.Context, pattern string) ([]Object, error) {
+	return glob(ctx, d, pattern)
 }
 
-// Local implements Store.
-func (d *Directory) Local(_ context.Context, object Object) (string, error) {
-	local, err := filepath.EvalSymlinks(filepath.Join(d.resolved, object.Key))
+// Open implements Store.
+func (d *Directory) Open(_ context.Context, object Object) (io.ReadCloser, error) {
+	root, inside, err := d.rooted(object.Key)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	excluded, _ := filepath.EvalSymlinks(d.excluded)
-	if !within(d.resolved, local) || d.excluded != "" && within(excluded, local) {
-		return "", outside(object.Key)
+	defer root.Close()
+	file, err := root.Open(inside)
+	if err != nil {
+		return nil, failure("read", object.Key, err)
 	}
-	return local, nil
+	info, err := file.Stat()
+	if err == nil {
+		err = checkSame(object, info)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &reader{ReadCloser: file, Object: object}, nil
 }
+
+// rooted returns a key's place under a root, which no link that is made meanwhile can lead out of.
+func (d *Directory) rooted(key string) (root *os.Root, inside string, err error) {
+	local, err := d.Local(key)
+	if err == nil {
+		inside, _ = filepath.Rel(d.resolved, local) // it is within
+		root, err = os.OpenRoot(d.resolved)
+	}
+	return root, inside, failure("reach", key, err)
+}
+
+// Put implements Store.
+func (d *Directory) Put(_ context.Context, key string, content *io.SectionReader) error {
+	root, inside, err := d.rooted(key)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	hidden := hiddenName(inside)
+	var file *os.File
+	if err = root.MkdirAll(path.Dir(inside), 0o777); err == nil {
+		file, err = root.Create(hidden)
+	}
+	if err == nil {
+		_, err = io.Copy(file, content)
+		if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+			err = root.Rename(hidden, inside)
+		} else {
+			_ = root.Remove(hidden) // the first failure says more
+		}
+	}
+	if err == nil {
+		if file, err = root.Open(path.Dir(inside)); err == nil {
+			err = errors.Join(file.Sync(), file.Close())
+		}
+	}
+	return failure("write", key, fault.OfDisk(err))
+}
+
+// Delete implements Store.
+func (d *Directory) Delete(_ context.Context, key string) error {
+	root, inside, err := d.rooted(key)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return failure("delete", key, root.Remove(inside))
+}
+
+// Close implements Store.
+func (*Directory) Close() {}

@@ -31,6 +31,8 @@ func IsSystem(database string) bool { return strings.EqualFold(database, Informa
 
 // Database holds tables, cubes and views, which share one namespace.
 type Database struct {
+	ID     ID                `json:"id"`
+	Jobs   map[string]*Job   `json:"jobs,omitempty"`
 	Tables map[string]*Table `json:"tables,omitempty"`
 	Cubes  map[string]*Cube  `json:"cubes,omitempty"`
 	Views  map[string]*View  `json:"views,omitempty"`

@@ -50,6 +50,7 @@ type Change struct {
 	ReplaceView *View             `json:"replaceView,omitempty"`
 	DropView    *Name             `json:"dropView,omitempty"`
 	Accounts    *auth.Change      `json:"accounts,omitempty"`
+	PutJob      *Job              `json:"putJob,omitempty"`
 	PutGroup    *ResourceGroup    `json:"putGroup,omitempty"`
 	DropGroup   string            `json:"dropGroup,omitempty"`
 	SetGlobals  map[string]string `json:"setGlobals,omitempty"`
@@ -96,7 +97,7 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 			return ErrChanged
 		}
 	case change.CreateDatabase != "":
-		return c.createDatabase(change.CreateDatabase, &Database{})
+		return c.createDatabase(change.CreateDatabase, &Database{ID: id})
 	case change.DropDatabase != "":
 		return c.dropDatabase(change.DropDatabase, change.KeepUntil, id)
 	case change.CreateTable != nil:
@@ -133,6 +134,8 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 		return c.createView(change.ReplaceView)
 	case change.DropView != nil:
 		return c.dropView(*change.DropView)
+	case change.PutJob != nil:
+		return c.putJob(*change.PutJob, id)
 	case change.PutGroup != nil:
 		return c.putGroup(change.PutGroup)
 	case change.DropGroup != "":
@@ -163,7 +166,7 @@ func (c *Catalog) dropDatabase(name string, keepUntil int64, id ID) error {
 		return err
 	}
 	if c.Databases = with(c.Databases, name, nil); keepUntil != 0 {
-		kept := &Database{Tables: map[string]*Table{}, Views: database.Views}
+		kept := &Database{ID: database.ID, Tables: map[string]*Table{}, Views: database.Views}
 		for _, table := range database.Tables {
 			kept.Tables[table.Name] = closed(table)
 		}

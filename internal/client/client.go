@@ -51,13 +51,18 @@ func (c Client) call(ctx context.Context, method, path, accept string, body any)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, bytes.NewReader(content))
+	return c.send(ctx, method, path, map[string]string{"Content-Type": JSON, "Accept": accept}, bytes.NewReader(content))
+}
+
+func (c Client) send(ctx context.Context, method, path string, headers map[string]string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, body)
 	if err != nil {
 		return nil, err
 	}
 	request.SetBasicAuth(c.User, c.Password)
-	request.Header.Set("Content-Type", JSON)
-	request.Header.Set("Accept", accept)
+	for name, value := range headers {
+		request.Header.Set(name, value)
+	}
 	response, err := c.web.Do(request)
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("the statement was cancelled: %w", ctx.Err())
@@ -68,14 +73,18 @@ func (c Client) call(ctx context.Context, method, path, accept string, body any)
 		return response.Body, nil
 	}
 	defer response.Body.Close()
-	var failure struct{ Error problem }
+	// A load that is refused answers in its own form.
+	var failure struct {
+		Error   problem
+		Message string
+	}
 	if json.NewDecoder(response.Body).Decode(&failure) != nil {
 		return nil, fmt.Errorf("the server answered %s", response.Status)
 	}
 	if response.StatusCode == http.StatusUnauthorized {
 		failure.Error.Message += "; set FRESHET_PASSWORD, or --data to the server's directory"
 	}
-	return nil, errors.New(failure.Error.Message)
+	return nil, errors.New(failure.Error.Message + failure.Message)
 }
 
 func (c Client) decode(ctx context.Context, method, path string, answer any) error {
@@ -85,6 +94,11 @@ func (c Client) decode(ctx context.Context, method, path string, answer any) err
 	}
 	defer body.Close()
 	return json.NewDecoder(body).Decode(answer)
+}
+
+// Query runs one statement outside any session, and returns its result in JSON.
+func (c Client) Query(ctx context.Context, sql string) (io.ReadCloser, error) {
+	return c.call(ctx, http.MethodPost, "/api/query", JSON, map[string]string{"sql": sql})
 }
 
 // Session runs statements that share a database, variables and a transaction.

@@ -127,7 +127,7 @@ func freshetBindRelation(raw unsafe.Pointer) {
 	for i, t := range source.schema {
 		withLogicalType(t, func(logical duckdb.LogicalType) { duckdb.BindAddResultColumn(info, "c"+strconv.Itoa(i), logical) })
 	}
-	duckdb.BindSetCardinality(info, duckdb.IdxT(source.rows), true)
+	duckdb.BindSetCardinality(info, duckdb.IdxT(source.rows), source.open == nil)
 	duckdb.BindSetBindData(info, newCell(handle), C.free)
 }
 
@@ -143,6 +143,9 @@ func freshetScanRelation(raw, output unsafe.Pointer) {
 	next := (*int64)(duckdb.FunctionGetInitData(info))
 	count := min(vectorRows, source.rows-int(*next))
 	guarded(func(message string) { duckdb.FunctionSetError(info, message) }, func() error {
+		if source.open != nil {
+			return take(source.feed(next), chunk)
+		}
 		vectors := openVectors(chunk, 0, source.schema)
 		row := make(types.Row, len(vectors))
 		for i := range count {

@@ -5,6 +5,7 @@ import (
 	"runtime/cgo"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/types"
@@ -14,6 +15,7 @@ import (
 // value, which is valid until Release. The zero value is ready to use.
 type Inputs struct {
 	handles []cgo.Handle
+	fed     []*relation
 	sets    map[rowid.Identity]cgo.Handle
 
 	// Meter, if set, is told how many rows each test of membership takes, by many threads.
@@ -48,19 +50,29 @@ func (in *Inputs) Release() {
 	for _, handle := range in.handles {
 		handle.Delete()
 	}
+	for _, source := range in.fed {
+		for _, feed := range source.feeds {
+			feed.Close()
+		}
+	}
 	*in = Inputs{}
 }
 
 type relation struct {
 	schema []types.Type
 	rows   int
-	read   func(i int, dst types.Row)
+	// It has read or open.
+	read func(i int, dst types.Row)
+	open func() Feed
+
+	mutex sync.Mutex
+	feeds []Feed
 }
 
 // Relation returns a table of the given number of rows, in order, with columns
 // c0, c1 and so on. read fills in row i, and may be called concurrently.
 func (in *Inputs) Relation(schema []types.Type, rows int, read func(i int, dst types.Row)) string {
-	return fmt.Sprintf("%s(%d)", relationFunction, in.lend(&relation{schema, rows, read}))
+	return fmt.Sprintf("%s(%d)", relationFunction, in.lend(&relation{schema: schema, rows: rows, read: read}))
 }
 
 type membership struct {

@@ -158,8 +158,13 @@ func (e *Engine) Each(ctx context.Context, sql string, schema []types.Type, visi
 }
 
 // Count returns the number of rows in a table.
-func (e *Engine) Count(ctx context.Context, table string) (count int64, err error) {
-	err = e.Each(ctx, "SELECT count(*) FROM "+table, []types.Type{bigint}, func(row types.Row) error {
+func (e *Engine) Count(ctx context.Context, table string) (int64, error) {
+	return e.Number(ctx, "SELECT count(*) FROM "+table)
+}
+
+// Number runs a statement that gives one BIGINT, as COPY does.
+func (e *Engine) Number(ctx context.Context, sql string) (count int64, err error) {
+	err = e.Each(ctx, sql, []types.Type{bigint}, func(row types.Row) error {
 		count = row[0].Int()
 		return nil
 	})

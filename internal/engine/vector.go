@@ -195,6 +195,30 @@ func readIntegers[T int8 | int16 | int32 | int64](source []T, rows []types.Row, 
 	}
 }
 
+// writeAll sets the rows from first on, from one column of rows.
+func (v *vector) writeAll(first int, rows []types.Row, column int) {
+	switch v.layout {
+	case layoutInt32:
+		writeIntegers(v, elements[int32](v.data), first, rows, column)
+	case layoutInt64, layoutFloat64:
+		writeIntegers(v, elements[int64](v.data), first, rows, column)
+	default:
+		for i, row := range rows {
+			v.write(first+i, &row[column])
+		}
+	}
+}
+
+func writeIntegers[T int32 | int64](v *vector, dst *[maxElements]T, first int, rows []types.Row, column int) {
+	for i, row := range rows {
+		if value := &row[column]; value.Valid {
+			dst[first+i] = T(value.Num.Lo)
+		} else {
+			v.write(first+i, value)
+		}
+	}
+}
+
 // write sets row i, once.
 func (v *vector) write(i int, value *types.Value) {
 	if !value.Valid {

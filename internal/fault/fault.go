@@ -47,6 +47,7 @@ const (
 	OutOfRange
 	RejectedRow // one of the four above, as a table in StarRocks' style reports it
 	DuplicateKey
+	LabelTaken
 	UnknownSavepoint
 	UnknownConnection
 	ReadOnly
@@ -56,6 +57,7 @@ const (
 	OutOfMemory
 	DiskFull
 	Busy
+	Remote // a store or a broker has failed
 	Unavailable
 	Corrupt
 )
@@ -130,6 +132,12 @@ func From(err error) *Error {
 // Is reports whether err has the given class.
 func Is(err error, class Class) bool {
 	return err != nil && From(err).Class == class
+}
+
+// IsOfValue reports whether err is the fault of a value that something was computed from.
+func IsOfValue(err error) bool {
+	class := From(err).Class
+	return class == Invalid || class >= SubqueryRows && class <= RejectedRow
 }
 
 // OfDisk gives the system's error for a full disk its class.

@@ -47,6 +47,7 @@ func (s *Server) listen(config Config, secure *tls.Config) (err error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.API = httpapi.New(s.Service, config.Logger)
+	s.API.Redirects = config.RedirectLoads
 	var serving sync.WaitGroup
 	web := s.webServer(ctx, config.Logger, &serving)
 	serving.Go(func() { mysql.Serve(ctx, sqlListener, secure, s.Service, config.Logger) })

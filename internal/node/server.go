@@ -19,6 +19,7 @@ import (
 	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/load"
 	"github.com/freshetdb/freshet/internal/server/httpapi"
 	"github.com/freshetdb/freshet/internal/session"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -27,6 +28,7 @@ import (
 const (
 	spillDir       = "spill"
 	auditDir       = "audit"
+	loadsDir       = "loads"
 	minConcurrency = 64
 )
 
@@ -58,7 +60,9 @@ type Config struct {
 	RequireTLS      bool
 	// MaxConnections is for each port, and MaxFailedLogins for one name and address in a minute; 0 for any number of those.
 	MaxConnections, MaxFailedLogins int
-	Logger                          *slog.Logger
+	// RedirectLoads answers a Stream Load with 307 first, as some clients expect.
+	RedirectLoads bool
+	Logger        *slog.Logger
 
 	// FS and Checkpointed let a test put its own disk under the store; see txn.Options.
 	FS           vfs.FS
@@ -156,6 +160,11 @@ func (s *Server) open(config Config) error {
 		return fmt.Errorf("open the audit trail: %w", err)
 	}
 	s.closers = append(s.closers, s.Service.Audit.Close)
+	loads := &s.Service.Loads
+	loads.Store, loads.Spools = store, load.Spools{Dir: filepath.Join(dir, loadsDir), CheckRoom: store.CheckRoom, RecordBytes: max(config.Budget.StatementBytes, 2<<20)}
+	if err := loads.Restore(); err != nil {
+		return fmt.Errorf("read the prepared loads: %w", err)
+	}
 	s.Service.Cubes = cube.Open(store, config.Budget.CubeBytes)
 	s.onClose(s.Service.Cubes.Close)
 	s.Service.Sweep()

@@ -3,37 +3,27 @@ package query
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 
-	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
-// Files finds the Parquet files whose keys match a pattern, and their columns,
-// merged by name. A column whose type Freshet lacks has the Null type.
-func (r Runner) Files(ctx context.Context, store blob.Store, pattern string) (*plan.Files, error) {
-	objects, err := store.Glob(ctx, pattern)
-	if err != nil {
-		return nil, err
-	}
-	if len(objects) == 0 {
-		return nil, fault.New(fault.UnknownFile, "no file matches %s", pattern)
-	}
-	files := &plan.Files{Pattern: pattern}
-	for _, object := range objects {
-		path, err := store.Local(ctx, object)
-		if err != nil {
-			return nil, err
-		}
+// TextSource is the Text of a plan.Files. It spells the columns of its Output.
+type TextSource func(ctx context.Context, inputs *engine.Inputs, files *plan.Files) string
+
+// Parquet returns the columns of some local files, merged by name. A column whose type Freshet lacks has the Null type.
+func (r Runner) Parquet(ctx context.Context, pattern string, paths []string) (*plan.Files, error) {
+	for _, path := range paths {
 		// In a pattern, which such a name must be spelled as, the executor takes a backslash for a slash.
 		if strings.Contains(path, `\`) && literalPath.Replace(path) != path {
-			return nil, fault.New(fault.Unsupported, "the name %s has both a backslash and one of *, ? and [; rename the file", object.Key)
+			return nil, fault.New(fault.Unsupported, "the name %s has both a backslash and one of *, ? and [; rename the file", filepath.Base(path))
 		}
-		files.Paths, files.Bytes = append(files.Paths, path), files.Bytes+object.Size
 	}
+	files := &plan.Files{Pattern: pattern, Paths: paths}
 	columns, err := r.Engine.Describe(ctx, "FROM "+readParquet(files.Paths))
 	for _, found := range columns {
 		column := &plan.Column{Name: found.Name, Of: found.Type}
@@ -58,28 +48,40 @@ func readParquet(paths []string) string {
 	return "read_parquet([" + strings.Join(quoted, ", ") + "], union_by_name = true, hive_partitioning = false)"
 }
 
-// physical gives a value from a file its physical type. A cast alone would match a struct's fields by name.
+// physical gives a value from a file its physical type.
 func physical(sql string, t types.Type) string {
+	return converted(sql, t, types.Type.Physical, func(i int, _ types.Field) string { return types.PhysicalField(i) })
+}
+
+// converted gives a value the type that spell makes of t, whose structs have the given names. A cast alone would match their fields by name.
+func converted(sql string, t types.Type, spell func(types.Type) string, name func(int, types.Field) string) string {
 	switch each := fmt.Sprint("item", t.Depth()); {
 	case !t.Has(func(part types.Type) bool { return part.Kind == types.Struct }):
 	case t.Kind == types.Array:
-		sql = fmt.Sprintf("list_transform(%s, lambda %s: %s)", sql, each, physical(each, t.Element()))
+		sql = fmt.Sprintf("list_transform(%s, lambda %s: %s)", sql, each, converted(each, t.Element(), spell, name))
 	case t.Kind == types.Map:
-		sql = fmt.Sprintf("map_from_entries(list_transform(map_entries(%s), lambda %s: %s))", sql, each, physical(each, t.Element()))
+		sql = fmt.Sprintf("map_from_entries(list_transform(map_entries(%s), lambda %s: %s))", sql, each, converted(each, t.Element(), spell, name))
 	default:
 		var fields []string
 		for i, field := range t.Fields() {
-			fields = append(fields, types.PhysicalField(i)+" := "+physical(fmt.Sprintf("struct_extract_at(%s, %d)", sql, i+1), field.Type))
+			fields = append(fields, name(i, field)+" := "+converted(fmt.Sprintf("struct_extract_at(%s, %d)", sql, i+1), field.Type, spell, name))
 		}
 		sql = fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN struct_pack(%s) END", sql, strings.Join(fields, ", "))
 	}
-	return "CAST(" + sql + " AS " + t.Physical() + ")"
+	return "CAST(" + sql + " AS " + spell(t) + ")"
 }
+
+func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
 func filesSQL(files *plan.Files) string {
 	var items []string
 	for i, name := range files.Names {
-		items = append(items, physical(`"`+strings.ReplaceAll(name, `"`, `""`)+`"`, files.Output[i].Of))
+		if values := files.FromPath[files.Output[i]]; values != nil {
+			list := types.ArrayOf(files.Output[i].Of)
+			items = append(items, engine.Literal(list, types.NewItems(list, values...))+"[file_index::BIGINT + 1]")
+		} else {
+			items = append(items, physical(quoteName(name), files.Output[i].Of))
+		}
 	}
 	return "(SELECT " + strings.Join(append(items, "1"), ", ") + " FROM " + readParquet(files.Paths) + ")"
 }

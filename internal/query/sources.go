@@ -18,6 +18,8 @@ type Relation struct {
 	// Origin is the relation's line in EXPLAIN.
 	Origin string
 	Source txn.Source
+	// Large is set if its rows are known to be too many for a record.
+	Large bool
 }
 
 // Columns implements plan.Node.
@@ -55,6 +57,9 @@ func (s sources) Leaf(node plan.Node) (string, error) {
 	case *plan.Past:
 		return s.past(n)
 	case *plan.Files:
+		if n.Text != nil {
+			return n.Text.(TextSource)(s.ctx, s.Inputs, n), nil
+		}
 		return filesSQL(n), nil
 	case *plan.Rows:
 		// A relation needs a column, so this has one more.

@@ -82,9 +82,15 @@ func (r *run) defineOnce() (result *Result, err error) {
 		if !r.isCurrent(write) {
 			return nil, catalog.ErrChanged
 		}
+		if err := r.checkLabel(write); err != nil {
+			return nil, err
+		}
 		affected, _, err := r.attempt(write)
 		if err != nil {
 			return nil, write.Table.RowError(err)
+		}
+		if write.Label != "" {
+			r.transaction.Mark(write.Table.ID, r.marks()...)
 		}
 		if write == define.Counted {
 			result.Affected = affected
@@ -120,6 +126,8 @@ func (r *run) commitDefinition(change *catalog.Change) error {
 		r.database = ""
 	} else if step.Accounts != nil && step.Accounts.Drop != nil {
 		r.disconnectDropped()
+	} else if step.PutJob != nil {
+		r.service.followJobs()
 	}
 	return nil
 }

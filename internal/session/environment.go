@@ -63,22 +63,6 @@ func (s *Session) entryOf(statement int64) workload.Entry {
 	return workload.Entry{Server: s.service.Started.Unix(), Connection: s.ID(), Number: statement}
 }
 
-func (r *run) Files(pattern string) (*plan.Files, error) {
-	name := strings.TrimPrefix(pattern, "file://")
-	if scheme, _, remote := strings.Cut(name, "://"); remote {
-		return nil, fault.New(fault.Unsupported, "the scheme %s:// is not supported; FILES() reads local files", scheme)
-	}
-	imports := r.service.Imports
-	if imports == nil {
-		return nil, fault.New(fault.AccessDenied, "FILES() cannot read local files unless the server is started with --import-dir")
-	}
-	key, err := imports.Key(name)
-	if err != nil {
-		return nil, err
-	}
-	return r.runner().Files(r.ctx, imports, key)
-}
-
 func (r *run) System(name string, about bind.About, access catalog.Access) (*plan.Query, error) {
 	// A view of the columns of all views would never end.
 	if r.describing && name == "columns" {
@@ -87,7 +71,7 @@ func (r *run) System(name string, about bind.About, access catalog.Access) (*pla
 	defer func(was bool) { r.describing = was }(r.describing)
 	r.describing = true
 	source := system.Source{
-		Snapshot: r.transaction.Snapshot(), Session: r, About: about.Name, Who: about.Who, Access: access, Audit: r.service.Audit, Started: r.service.Started,
+		Snapshot: r.transaction.Snapshot(), Session: r, About: about.Name, Who: about.Who, Access: access, Audit: r.service.Audit, Loads: &r.service.Loads, Watch: r.service.watchOf, Started: r.service.Started,
 		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes, Gates: &r.service.Gates, Cubes: r.service.Cubes,
 		Queries: func() ([]workload.Entry, error) { return r.service.Log.Entries(r.service.namer(r.ctx)) },
 	}

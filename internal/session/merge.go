@@ -94,33 +94,46 @@ func (r *run) mergeSorted(w *plan.Write, writer *txn.Writer) (int64, error) {
 	}
 	ordered := numbered(w.Source)
 	joined, id := withStored(w, ordered)
-	values := plan.Exprs(slices.Concat(w.Merge.Given, []*plan.Column{id}, w.Merge.Stored))
+	deletes := plan.Expr(&plan.Literal{Of: types.Of(types.Boolean)})
+	if w.Merge.Deletes != nil {
+		deletes = w.Merge.Deletes
+	}
+	values := append(plan.Exprs(slices.Concat(w.Merge.Given, []*plan.Column{id}, w.Merge.Stored)), deletes)
 	source, err := r.choosePaths(sortedBy(joined, values, append(keyOf(w), ordered.Number)))
 	if err != nil {
 		return 0, err
 	}
 	m, width := r.newMerger(w), len(w.Table.Columns)
-	var key, current types.Row
+	// first is the joined row that the key's rows began with.
+	var key, first, current types.Row
 	changed := false
-	store := func() error {
-		if !changed {
-			return nil
+	store := func() (err error) {
+		switch {
+		case !changed:
+		case current != nil:
+			err = writer.Put(current)
+		case first[width].Valid:
+			writer.Replace(first[width].Int(), first[width+1:2*width+1], nil)
 		}
-		if err := writer.Put(current); err != nil || !writer.Full() {
+		if err != nil || !writer.Full() {
 			return err
 		}
 		return writer.Spill(r.ctx)
 	}
 	err = r.runner().Each(r.ctx, source, func(row types.Row) error {
 		row = types.CloneRow(row)
-		given, storedID, stored, rowKey := row[:width], row[width], row[width+1:2*width+1], row[2*width+1:len(row)-1]
+		given, storedID, stored, rowKey := row[:width], row[width], row[width+1:2*width+1], row[2*width+2:len(row)-1]
 		if !slices.Equal(rowKey, key) {
 			if err := store(); err != nil {
 				return err
 			}
-			if key, current, changed = rowKey, nil, false; storedID.Valid {
+			if key, first, current, changed = rowKey, row, nil, false; storedID.Valid {
 				current = stored
 			}
+		}
+		if row[2*width+1].True() {
+			current, changed, m.affected = nil, true, m.affected+1
+			return nil
 		}
 		merged, err := m.merge(current, given)
 		if merged != nil {

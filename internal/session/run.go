@@ -14,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
 	"github.com/freshetdb/freshet/internal/workload"
@@ -36,6 +37,9 @@ type run struct {
 	numbers     numbers
 	// hidden is set for EXPLAIN, and reports the views that its user may not know of.
 	hidden func(catalog.Name) bool
+	// marks, if set, gives what commits with the statement's rows. cleanUps run at its end.
+	marks    func() []commitlog.Mark
+	cleanUps []func()
 	// describing is set while a system table is made.
 	describing bool
 	admission
@@ -62,10 +66,17 @@ func (r *run) finish() {
 		r.deadline.Stop()
 	}
 	r.leaveGroup()
+	r.cleanUp()
 	r.log()
 	r.activity.set(r.database, "", nil)
 	r.cancel(nil)
 	r.busy.Unlock()
+}
+
+func (r *run) cleanUp() {
+	for _, step := range r.cleanUps {
+		step()
+	}
 }
 
 // explainEnd replaces the error of a cancelled statement by the reason, if the session knows one.
@@ -101,7 +112,18 @@ func (r *run) bind() (plan.Statement, error) {
 			return nil, err
 		}
 	}
+	if load, ok := r.statement.tree.(*syntax.Load); ok && load.Zone != "" {
+		if err := setZone(&r.settings, "", load.Zone); err != nil {
+			return nil, err
+		}
+	}
 	return bind.Statement(r.statement.tree, r.environment())
+}
+
+func (r *run) bindWrite() (*plan.Write, error) {
+	bound, err := r.bind()
+	w, _ := bound.(*plan.Write)
+	return w, err
 }
 
 func (r *run) runner() query.Runner {
@@ -154,7 +176,12 @@ func (r *run) execute() (_ *Result, err error) {
 		if err := cmp.Or(r.checkWritable(), r.admitWrite(statement)); err != nil {
 			return nil, err
 		}
-		return r.write(statement)
+		return r.write(statement, r.bindWrite)
+	case *plan.Load:
+		r.joinTransaction(true)
+		return r.loadText(statement)
+	case *plan.Export:
+		return r.export(statement)
 	case *plan.Kill:
 		return &Result{}, r.service.kill(statement.Connection, statement.QueryOnly, r.rights)
 	case *plan.SetRoles:
@@ -245,7 +272,7 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 	case *plan.Write:
 		root, heading = s.Source, fmt.Sprintf("%s %s.%s", verbOf(s), s.Table.Database, s.Table.Name)
 	default:
-		return nil, fault.New(fault.Unsupported, "EXPLAIN of INSERT OVERWRITE is not supported; explain its query")
+		return nil, fault.New(fault.Unsupported, "EXPLAIN of INSERT OVERWRITE or INTO FILES() is not supported; explain its query")
 	}
 	access := r.environment().Access
 	r.hidden = func(name catalog.Name) bool { return !access.Sees(name) }

@@ -14,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/load"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/system"
 	"github.com/freshetdb/freshet/internal/workload"
@@ -32,6 +33,8 @@ type Service struct {
 	EngineBytes int64
 	Gates       workload.Gates
 	Log         workload.Log
+	Loads       load.Ledger
+	routines    routines
 	Audit       *audit.Trail
 	Vault       *auth.Vault
 	Throttle    auth.Throttle

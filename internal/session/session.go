@@ -3,6 +3,7 @@ package session
 
 import (
 	"context"
+	"io"
 	"strings"
 	"sync"
 
@@ -23,6 +24,8 @@ const maxWarnings = 64
 type Session struct {
 	// Delegated is set while its statements come with a token or an access key.
 	Delegated bool
+	// LocalFile, if the client allows that, passes take the text of one of its files.
+	LocalFile func(name string, take func(io.Reader) error) error
 
 	service  *Service
 	activity activity
@@ -115,6 +118,8 @@ type Statement struct {
 	text, redacted string
 	tree           syntax.Statement
 	hints          *syntax.Set
+	// input is set for a load that does not come by SQL.
+	input *Input
 }
 
 // Parse parses a statement.
@@ -128,7 +133,7 @@ func parse(text string, mode syntax.Mode) (*Statement, error) {
 	if err != nil {
 		return nil, fault.Locate(err, text)
 	}
-	return &Statement{parsed.Parameters, text, parsed.Redacted, parsed.Statement, parsed.Hints}, nil
+	return &Statement{parsed.Parameters, text, parsed.Redacted, parsed.Statement, parsed.Hints, nil}, nil
 }
 
 // ControlsTransaction reports whether the statement starts, marks or ends a transaction.
@@ -153,6 +158,7 @@ func (s *Session) Describe(ctx context.Context, statement *Statement) (_ []Colum
 	if r.transaction == nil || s.expired {
 		r.transaction = s.service.Store.Begin()
 	}
+	defer r.cleanUp()
 	defer r.end()
 	bound, err := r.bind()
 	if r.audit(err); err != nil {

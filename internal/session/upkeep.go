@@ -19,6 +19,7 @@ const (
 	upkeepInterval = 2 * time.Second
 	expiryInterval = time.Second / 2
 	logInterval    = time.Minute
+	labelInterval  = 6 * time.Hour
 	// A table's retention is applied after it changes, but for at most one part in retentionShare of the time,
 	// and at least every retentionInterval.
 	retentionShare    = 100
@@ -45,6 +46,15 @@ func (s *Service) Upkeep(ctx context.Context) {
 	pauses := map[catalog.ID]time.Time{}
 	jobs.Go(func() { every(ctx, expiryInterval, func() { s.refreshViews(ctx, pauses) }) })
 	jobs.Go(func() { every(ctx, logInterval, s.SaveLog) })
+	jobs.Go(func() { every(ctx, expiryInterval, s.Loads.Expire) })
+	jobs.Go(func() {
+		every(ctx, labelInterval, func() {
+			if err := s.Loads.Forget(ctx, time.Now()); err != nil {
+				s.Store.Logger.Warn("old labels stay for now", "cause", err)
+			}
+		})
+	})
+	jobs.Go(func() { s.runRoutines(ctx) })
 	jobs.Go(func() { every(ctx, logInterval, s.admitted.Clear) })
 	every(ctx, upkeepInterval, func() {
 		s.emptyBin(false)

@@ -208,7 +208,7 @@ func systemVariables() map[string]variable {
 		"catalog": fixed(text(catalog.BuiltIn)), "system_time_zone": fixed(text("UTC")), "language": fixed(text("english")),
 		"lower_case_table_names": fixed(number(0)), "auto_increment_increment": fixed(number(1)), "auto_increment_offset": fixed(number(1)),
 		"init_connect": fixed(text("")), "gtid_mode": fixed(text("OFF")), "gtid_executed": fixed(text("")), "default_storage_engine": fixed(text("OLAP")),
-		"performance_schema": fixed(number(0)), "read_only": fixed(number(0)), "cbo_eq_base_type": fixed(text("decimal")),
+		"local_infile": fixed(number(1), truths...), "performance_schema": fixed(number(0)), "read_only": fixed(number(0)), "cbo_eq_base_type": fixed(text("decimal")),
 		"sql_safe_updates": fixed(number(0), falsehoods...), "sql_auto_is_null": fixed(number(0), falsehoods...),
 		"enable_insert_strict": fixed(number(1), truths...), "sql_quote_show_create": fixed(number(1), truths...),
 		"character_set_client": utf8, "character_set_connection": utf8, "character_set_server": utf8, "character_set_database": utf8,

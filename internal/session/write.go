@@ -7,7 +7,10 @@ import (
 
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/load"
+	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
 )
@@ -37,9 +40,15 @@ func isBlind(w *plan.Write) bool {
 }
 
 // write runs a statement and, if it is its own transaction, commits it. Such a statement never fails on a conflict.
-func (r *run) write(w *plan.Write) (*Result, error) {
+func (r *run) write(w *plan.Write, rebind func() (*plan.Write, error)) (*Result, error) {
+	if err := r.checkLabel(w); err != nil {
+		return nil, err
+	}
 	for attempt := 1; ; attempt++ {
 		affected, large, err := r.attempt(w)
+		if err == nil && r.marks != nil {
+			r.transaction.Mark(w.Table.ID, r.marks()...)
+		}
 		if err != nil && !w.Chooses {
 			return nil, w.Table.RowError(err)
 		}
@@ -58,12 +67,24 @@ func (r *run) write(w *plan.Write) (*Result, error) {
 		} else {
 			r.transaction = r.service.Store.Begin()
 		}
-		bound, err := r.bind()
-		if err != nil {
+		if w, err = rebind(); err != nil {
 			return nil, err
 		}
-		w = bound.(*plan.Write)
 	}
+}
+
+// checkLabel has an INSERT commit with its label, if it has one. The commit checks it again.
+func (r *run) checkLabel(w *plan.Write) error {
+	if w.Label == "" {
+		return nil
+	}
+	label := load.Label{Database: r.transaction.Snapshot().Catalog.Databases[w.Table.Database].ID, Name: w.Label}
+	state, err := r.service.Loads.State(label)
+	if err == nil && state != load.Unknown && state != load.Aborted {
+		err = label.Taken()
+	}
+	r.marks = func() []commitlog.Mark { return []commitlog.Mark{label.Mark()} }
+	return cmp.Or(label.Check(), err)
 }
 
 // written reports a write. commit is 0 if that is yet to come.
@@ -81,12 +102,12 @@ func (r *run) written(w *plan.Write, affected int64, commit uint64) *Result {
 func (r *run) attempt(w *plan.Write) (affected int64, large bool, err error) {
 	ways := []func(*plan.Write, *txn.Writer) (int64, error){r.writeRows, r.load}
 	if w.Merge != nil {
-		ways = append(ways[:1], r.mergeDistinct, r.mergeSorted)
+		if ways = append(ways[:1], r.mergeDistinct, r.mergeSorted); w.Merge.Deletes != nil {
+			ways = slices.Delete(ways, 1, 2)
+		}
 	}
 	way, warnings := 0, r.warnings
-	if w.Merge != nil && !r.transaction.CanGet(w.Table) || plan.Any(w.Source, func(files *plan.Files) bool {
-		return files.Bytes*largeFileShare > r.service.Store.Limits.RecordBytes
-	}) {
+	if w.Merge != nil && !r.transaction.CanGet(w.Table) || plan.Any(w.Source, r.isLarge) {
 		way++
 	}
 	for ; ; way++ {
@@ -102,6 +123,16 @@ func (r *run) attempt(w *plan.Write) (affected int64, large bool, err error) {
 	}
 }
 
+func (r *run) isLarge(node plan.Node) bool {
+	switch n := node.(type) {
+	case *plan.Files:
+		return n.Bytes*largeFileShare > r.service.Store.Limits.RecordBytes
+	case *query.Relation:
+		return n.Large
+	}
+	return false
+}
+
 func (r *run) writeRows(w *plan.Write, writer *txn.Writer) (affected int64, err error) {
 	source, err := r.choosePaths(w.Source)
 	if err != nil {
@@ -112,7 +143,11 @@ func (r *run) writeRows(w *plan.Write, writer *txn.Writer) (affected int64, err 
 		switch affected++; {
 		case writer.Full():
 			return errAnotherWay
+		case merger != nil && w.Merge.Deletes != nil && row[width].True():
+			merger.affected++
+			return writer.Delete(row)
 		case merger != nil:
+			row = row[:width]
 			return writer.Merge(row, func(stored types.Row) (types.Row, error) { return merger.merge(stored, row) })
 		case !w.Chooses:
 			return writer.Put(row)

@@ -91,3 +91,15 @@ func (s *Shell) printTable(body io.Reader, start time.Time) error {
 	}
 	return err
 }
+
+// Printable passes on lines of text without what a terminal would take for a command.
+type Printable struct{ io.Writer }
+
+func (p Printable) Write(text []byte) (int, error) {
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	_, err := io.WriteString(p.Writer, strings.Join(lines, "\n"))
+	return len(text), err
+}

@@ -32,7 +32,7 @@ func informationSchema() map[string]table {
 			AUTO_INCREMENT# CREATE_TIME@ UPDATE_TIME@ CHECK_TIME@ TABLE_COLLATION CHECKSUM# CREATE_OPTIONS TABLE_COMMENT`, tableRows},
 		"columns": {ofTable + `COLUMN_NAME ORDINAL_POSITION# COLUMN_DEFAULT IS_NULLABLE DATA_TYPE CHARACTER_MAXIMUM_LENGTH# CHARACTER_OCTET_LENGTH#
 			NUMERIC_PRECISION# NUMERIC_SCALE# DATETIME_PRECISION# CHARACTER_SET_NAME COLLATION_NAME COLUMN_TYPE COLUMN_KEY EXTRA PRIVILEGES
-			COLUMN_COMMENT GENERATION_EXPRESSION SRS_ID#`, columnRows},
+			COLUMN_COMMENT GENERATION_EXPRESSION SRS_ID# COLUMN_SIZE# DECIMAL_DIGITS#`, columnRows},
 		"statistics": {ofTable + `NON_UNIQUE# INDEX_SCHEMA INDEX_NAME SEQ_IN_INDEX# COLUMN_NAME COLLATION CARDINALITY# SUB_PART# PACKED NULLABLE
 			INDEX_TYPE COMMENT INDEX_COMMENT IS_VISIBLE EXPRESSION`, eachTable(statistics)},
 		"table_constraints": {ofConstraint + "TABLE_SCHEMA TABLE_NAME CONSTRAINT_TYPE ENFORCED", eachTable(constraints)},
@@ -152,7 +152,8 @@ func columnRows(s *Source, add emit) error {
 			length, precision := when(t.Length > 0, int(t.Length)), cmp.Or(int(t.Precision), precisions[t.Kind])
 			add(catalogName, r.Database, r.Name.Name, column.Name, i+1, initial, yesOrNo(!column.NotNull), kind, length, length,
 				when(precision > 0, precision), when(precision > 0 && !t.IsFloat(), int(t.Scale)), when(t.Kind == types.Datetime, 6),
-				when(t.IsString(), characterSet), when(t.IsString(), collation), declared, key, extra(column), privileges, column.Comment, column.Generated)
+				when(t.IsString(), characterSet), when(t.IsString(), collation), declared, key, extra(column), privileges, column.Comment, column.Generated,
+				nil, cmp.Or(length, when(precision > 0, precision)), when(precision > 0 && !t.IsFloat(), int(t.Scale)))
 		}
 	}
 	return nil

@@ -21,6 +21,8 @@ func shownTables() map[string]table {
 		"ALTER TABLE COLUMN":       {"JobId# TableName CreateTime@ FinishTime@ IndexName SchemaVersion# State Msg Progress", eachTable(alterations)},
 		"COMPACTIONS":              {"TableName Rows# Versions# DeadVersions# Segments# Bytes# OldestVersion# OldestTime@ Local# Global# LastTime@", eachTable(compactions)},
 		"RESOURCE GROUPS":          {"name " + groupProperties + " running# queued# classifiers", resourceGroups},
+		"ROUTINE LOAD":             {jobColumns, jobs(false)},
+		"ALL ROUTINE LOAD":         {jobColumns, jobs(true)},
 		"WARNINGS":                 {"Level Code# Message", warnings},
 		"ERRORS":                   {columns: "Level Code# Message"},
 		"PLUGINS":                  {columns: "Name Status Type Library License"},

@@ -14,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/load"
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -32,6 +33,8 @@ type Source struct {
 	Who auth.Identity
 	// Access is the reader's. The tables have nothing that it may not know of.
 	Access    catalog.Access
+	Loads     *load.Ledger
+	Watch     func(*catalog.Job) load.Watch
 	Audit     *audit.Trail
 	Started   time.Time
 	Warnings  []*fault.Error

@@ -24,6 +24,8 @@ var description []byte
 type API struct {
 	// Routes has the pattern of each.
 	Routes []string
+	// Redirects has a load answered with 307 first.
+	Redirects bool
 
 	mux      *http.ServeMux
 	origins  http.CrossOriginProtection
@@ -47,6 +49,15 @@ func New(service *session.Service, logger *slog.Logger) *API {
 		"POST /api/sessions":        a.openSession,
 		"DELETE /api/sessions/{id}": a.closeSession,
 		"POST /api/tokens":          a.issueToken,
+
+		"PUT /api/{db}/{table}/_stream_load": a.loading(loadWords, a.streamLoad),
+		"POST /api/transaction/begin":        a.loading(transactionWords, a.begin),
+		"PUT /api/transaction/load":          a.loading(transactionWords, a.onTransaction(a.addPart)),
+		"POST /api/transaction/prepare":      a.loading(transactionWords, a.onTransaction(a.prepare)),
+		"POST /api/transaction/commit":       a.loading(transactionWords, a.onTransaction(a.commit)),
+		"POST /api/transaction/rollback":     a.loading(transactionWords, a.onTransaction(a.rollback)),
+		"GET /api/{db}/get_load_state":       a.loadState,
+		"GET /api/_load_error_log":           a.errorLog,
 	} {
 		a.Routes = append(a.Routes, pattern)
 		a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {

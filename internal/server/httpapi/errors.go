@@ -26,6 +26,7 @@ var statuses = map[fault.Class]int{
 	fault.Unauthenticated:    http.StatusUnauthorized,
 	fault.AccessDenied:       http.StatusForbidden,
 	fault.Timeout:            http.StatusGatewayTimeout,
+	fault.Remote:             http.StatusBadGateway,
 	fault.Conflict:           http.StatusConflict,
 	fault.TooLarge:           http.StatusRequestEntityTooLarge,
 	fault.OutOfMemory:        http.StatusServiceUnavailable,

@@ -23,7 +23,7 @@ const (
 
 	capabilities = mysql.CLIENT_LONG_PASSWORD | mysql.CLIENT_FOUND_ROWS | mysql.CLIENT_LONG_FLAG | mysql.CLIENT_CONNECT_WITH_DB |
 		mysql.CLIENT_PROTOCOL_41 | mysql.CLIENT_TRANSACTIONS | mysql.CLIENT_SECURE_CONNECTION | mysql.CLIENT_MULTI_RESULTS |
-		mysql.CLIENT_MULTI_STATEMENTS |
+		mysql.CLIENT_MULTI_STATEMENTS | mysql.CLIENT_LOCAL_FILES |
 		mysql.CLIENT_PLUGIN_AUTH | mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA
 )
 
@@ -67,6 +67,9 @@ func (c *connection) handshake(secure *tls.Config, disconnect func()) bool {
 	if err != nil {
 		c.writeError(err)
 		return false
+	}
+	if client.flags&mysql.CLIENT_LOCAL_FILES != 0 {
+		c.session.LocalFile = c.localFile
 	}
 	c.severalStatements = client.flags&mysql.CLIENT_MULTI_STATEMENTS != 0
 	c.writeOK(&session.Result{})

@@ -24,9 +24,11 @@ type Session interface {
 	Function(name string) (types.Constant, bool)
 	// Zone returns the session's time zone.
 	Zone() *time.Location
-	// Files finds the files of a FILES() path and all their columns. A column
+	// Files finds the files of FILES() and all their columns, or lists them as rows. A column
 	// whose type Freshet lacks has the Null type.
-	Files(pattern string) (*plan.Files, error)
+	Files(set *plan.FileSet) (plan.Node, error)
+	// Prepare completes a job that is created or altered, given its Kafka properties so far and the new ones.
+	Prepare(job *catalog.Job, source map[string]string) error
 	// System returns a table of information_schema, named in lower case, or one that only SHOW reads, named
 	// in upper case; nil if there is none. It has only what an access may see.
 	System(name string, about About, access catalog.Access) (*plan.Query, error)
@@ -73,6 +75,8 @@ type binder struct {
 	lent bool
 	// given resolves VALUES(column) in ON DUPLICATE KEY UPDATE.
 	given *scope
+	// variables has the fields of a load, which may be named like variables.
+	variables *scope
 }
 
 type failure struct{ err error }
@@ -184,6 +188,12 @@ func (b *binder) statement(statement syntax.Statement) plan.Statement {
 		return b.result(s)
 	case *syntax.Insert:
 		return b.insert(s)
+	case *syntax.Load:
+		return b.load(s)
+	case *syntax.Export:
+		return b.export(s)
+	case *syntax.Routine:
+		return b.routine(s)
 	case *syntax.Update:
 		return b.update(s)
 	case *syntax.Explain:

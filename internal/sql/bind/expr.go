@@ -52,6 +52,11 @@ func (b *binder) expr(e syntax.Expr, s *scope) plan.Expr {
 	case *syntax.Lambda:
 		fail(e, fault.Invalid, "a lambda is not allowed here")
 	case *syntax.Variable:
+		if b.variables != nil {
+			if field := find(b.variables.fields, &syntax.Name{At: e.At, Parts: []string{e.Name}}); field != nil {
+				return field.expr()
+			}
+		}
 		b.needSession(e, "a variable")
 		value, err := b.Session.Variable(e.Name, e.Global)
 		check(e, err)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
@@ -12,7 +11,6 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
-	"github.com/freshetdb/freshet/internal/types"
 )
 
 func (b *binder) from(relation syntax.Relation, outer *scope) (plan.Node, []field) {
@@ -170,58 +168,6 @@ func (b *binder) series(r *syntax.TableFunction, outer *scope) *plan.Series {
 		fail(r, fault.Invalid, "the step of generate_series cannot be 0")
 	}
 	return &plan.Series{First: bounds[0], Last: bounds[1], Step: bounds[2], Output: &plan.Column{Name: r.Name, Of: common}}
-}
-
-func (b *binder) files(r *syntax.Files) (plan.Node, []field) {
-	b.needSession(r, "FILES()")
-	var pattern string
-	for _, property := range r.Properties {
-		if strings.EqualFold(property.Key, "path") {
-			pattern = property.Value
-		}
-	}
-	if strings.Contains(strings.TrimPrefix(pattern, "file://"), "://") {
-		b.need(r, auth.URL, auth.TheSystem)
-	} else {
-		b.need(r, auth.File, auth.TheSystem)
-	}
-	for _, property := range r.Properties {
-		switch key := strings.ToLower(property.Key); {
-		case key == "path":
-		case key != "format":
-			fail(property, fault.Unsupported, "the FILES() property %q is not supported", property.Key)
-		case !strings.EqualFold(property.Value, "parquet"):
-			fail(property, fault.Unsupported, "the format %q is not supported; FILES() reads parquet", property.Value)
-		}
-	}
-	if pattern == "" {
-		fail(r, fault.Invalid, `FILES() needs a "path"`)
-	}
-	node, err := b.Session.Files(pattern)
-	check(r, err)
-	columns := node.Output
-	node.Output, node.Names = nil, nil
-	value := func(i int) plan.Expr {
-		column := columns[i]
-		if column.Of.Kind == types.Null {
-			fail(r, fault.Unsupported, "the type of the Parquet column %s is not supported; name the other columns", column.Name)
-		}
-		if !slices.Contains(node.Output, column) {
-			node.Output, node.Names = append(node.Output, column), append(node.Names, column.Name)
-		}
-		if zone := b.Session.Zone(); zone != time.UTC && slices.Contains(node.Instants, column) {
-			if column.Of.IsNested() {
-				fail(r, fault.Unsupported, "the times inside the Parquet column %s can be read only in the time zone UTC", column.Name)
-			}
-			return resolve(r, "convert_tz", column, function.String("UTC"), function.String(zone.String()))
-		}
-		return column
-	}
-	fields := make([]field, len(columns))
-	for i := range fields {
-		fields[i] = field{table: catalog.Name{Name: r.Alias}, name: columns[i].Name, value: value, index: i}
-	}
-	return node, fields
 }
 
 var joinKinds = map[string]plan.JoinKind{

@@ -25,7 +25,7 @@ func (outside) Variable(string, bool) (types.Constant, error) { return types.Tex
 
 func (outside) Function(string) (types.Constant, bool)                         { return types.Constant{}, false }
 func (outside) Zone() *time.Location                                           { return time.UTC }
-func (outside) Files(string) (*plan.Files, error)                              { return &plan.Files{}, nil }
+func (outside) Files(*plan.FileSet) (plan.Node, error)                         { return &plan.Files{}, nil }
 func (outside) System(string, bind.About, catalog.Access) (*plan.Query, error) { return nil, nil }
 func (outside) NewKey() (auth.AccessKey, string)                               { return auth.AccessKey{}, "" }
 
@@ -34,6 +34,8 @@ func (outside) NextNumber(*catalog.Table) int64                         { return
 func (outside) Maintainable(*catalog.View, *catalog.Catalog) error {
 	return fault.New(fault.Unsupported, "no cubes")
 }
+
+func (outside) Prepare(*catalog.Job, map[string]string) error { return nil }
 
 func (outside) Lock(*catalog.Table, int64) error { return nil }
 

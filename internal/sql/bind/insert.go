@@ -120,12 +120,17 @@ func (b *binder) fillIn(in *insertion, row []plan.Expr) {
 			row[i] = b.assignment(in, nil, &in.columns[i], nil)
 		}
 		if column.AutoIncrement {
-			if mode, _ := b.Session.Variable("sql_mode", false); in.table.MySQL && !strings.Contains(mode.Value.Str, "NO_AUTO_VALUE_ON_ZERO") {
-				row[i] = resolve(in, "nullif", row[i], function.Integer(0))
-			}
-			row[i] = b.numbered(in, in.numbers, row[i], column)
+			row[i] = b.numberedRow(in, in.table, in.numbers, row[i], column)
 		}
 	}
+}
+
+// numberedRow is numbered for a new row, where MySQL takes 0 for NULL.
+func (b *binder) numberedRow(at syntax.Node, table, numbers *catalog.Table, given plan.Expr, column *catalog.Column) plan.Expr {
+	if mode, _ := b.Session.Variable("sql_mode", false); table.MySQL && !strings.Contains(mode.Value.Str, "NO_AUTO_VALUE_ON_ZERO") {
+		given = resolve(at, "nullif", given, function.Integer(0))
+	}
+	return b.numbered(at, numbers, given, column)
 }
 
 // insertValues gives plain rows, unless some value is known only once the statement runs.

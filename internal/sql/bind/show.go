@@ -85,6 +85,7 @@ var topics = map[string]topic{
 	"CREATE DATABASE": {subject: aboutDatabase}, "ALTER TABLE COLUMN": {subject: aboutDatabase}, "TRIGGERS": {subject: aboutDatabase},
 	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "PRIVILEGES": {}, "PLUGINS": {},
 	"GRANTS": {subject: aboutAccount}, "AUTHENTICATION": {subject: aboutAccount}, "PROPERTY": {subject: aboutAccount}, "ACCESS KEYS": {subject: aboutAccount},
+	"ROUTINE LOAD": {subject: aboutDatabase}, "ALL ROUTINE LOAD": {subject: aboutDatabase},
 	"USERS": {}, "ROLES": {}, "ALL AUTHENTICATION": {}, "FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
 }
 
@@ -122,6 +123,13 @@ func (b *binder) listing(s *syntax.Show) *plan.Query {
 	switch s.Topic {
 	case "FILES":
 		return b.describeFiles(s.Files)
+	case "ROUTINE LOAD", "ALL ROUTINE LOAD":
+		if s.Job != nil {
+			name := b.qualified(*s.Job)
+			query := b.listing(&syntax.Show{At: s.At, Topic: s.Topic, Subject: &syntax.Name{At: s.At, Parts: []string{name.Database}}})
+			query.Root = &plan.Filter{Input: query.Root, Predicate: function.Equal(query.Root.Columns()[1], function.String(name.Name))}
+			return query
+		}
 	case "RESOURCE GROUP":
 		name := strings.Join(s.Subject.Parts, ".")
 		b.need(s.Subject, auth.Any, auth.Object{Kind: auth.Group, Name: name})

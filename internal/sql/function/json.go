@@ -2,78 +2,25 @@ package function
 
 import (
 	"encoding/json"
-	"math"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
 )
-
-// pathStep picks a member of an object, an element of an array, or the elements in [first, end).
-type pathStep struct {
-	// lookup is a key or an index as gjson spells it; empty for a range.
-	lookup     string
-	indexed    bool
-	first, end int
-}
-
-var pathSyntax = regexp.MustCompile(`^\.?(?:"([^"]*)"|\[(\d{1,9})\]|\[(\*|(\d{1,9}):(\d{1,9}))\]|([^."\[\]]+))`)
-
-func parsePath(text string) (path []pathStep, err error) {
-	for rest := strings.TrimSuffix(strings.TrimPrefix(text, "$"), "."); rest != ""; {
-		found := pathSyntax.FindStringSubmatch(rest)
-		if found == nil || found[6] == "*" || found[1]+found[2]+found[3]+found[6] == "" {
-			return nil, fault.New(fault.Invalid, "%.60q is not a JSON path", text)
-		}
-		step := pathStep{lookup: gjson.Escape(found[1] + found[6] + found[2]), indexed: found[2]+found[3] != "", end: math.MaxInt}
-		if found[5] != "" {
-			step.first, _ = strconv.Atoi(found[4])
-			step.end, _ = strconv.Atoi(found[5])
-		}
-		path, rest = append(path, step), rest[len(found[0]):]
-	}
-	return path, nil
-}
-
-// follow returns the text of what a path leads to; "" for nothing. A range gives an array of what the rest finds.
-func follow(document string, path []pathStep) string {
-	for i, step := range path {
-		if document == "" || document[0] != '{' && !step.indexed || document[0] != '[' && step.indexed {
-			return ""
-		}
-		if step.lookup != "" {
-			document = gjson.Get(document, step.lookup).Raw
-			continue
-		}
-		var found []string
-		for at, element := range gjson.Parse(document).Array() {
-			if at >= step.first && at < step.end {
-				if part := follow(element.Raw, path[i+1:]); part != "" {
-					found = append(found, part)
-				}
-			}
-		}
-		return "[" + strings.Join(found, ", ") + "]"
-	}
-	return document
-}
 
 // atPath resolves a function of what a path finds in a document, which is "" if nothing.
 // A string is only checked, which is much quicker than making all of it a JSON value.
 func atPath(name string, result types.Type, compute func(found string) types.Value) resolver {
 	function := &plan.Function{Name: name, Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {
-		paths, isText := &lastCompiled[[]pathStep]{compile: parsePath}, call.Args[0].Type().IsString()
+		paths, isText := &lastCompiled[types.JSONPath]{compile: types.ParseJSONPath}, call.Args[0].Type().IsString()
 		return binary(func(_ *plan.Call, document, path types.Value) (types.Value, error) {
 			steps, err := paths.get(path.Str)
 			if err != nil || isText && !json.Valid([]byte(document.Str)) {
 				return types.Value{}, err
 			}
-			found := follow(strings.TrimSpace(document.Str), steps)
+			found := steps.Follow(strings.TrimSpace(document.Str))
 			if isText && found != "" {
 				canonical, _ := types.ParseJSON(found)
 				found = canonical.Str

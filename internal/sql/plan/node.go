@@ -38,7 +38,7 @@ type Past struct {
 // Columns implements Node.
 func (n *Past) Columns() []*Column { return append([]*Column{n.Sign}, n.Scan.Output...) }
 
-// Files reads Parquet files. Output[i] is the files' column Names[i].
+// Files reads files. Output[i] is the files' column Names[i].
 type Files struct {
 	// Pattern is the path as typed; Paths are the local files that it matched.
 	Pattern string
@@ -48,6 +48,10 @@ type Files struct {
 	Names   []string
 	// Instants lists the columns that the files mark as UTC.
 	Instants []*Column
+	// FromPath has, for each column that is in the paths and not in the files, its value for each path.
+	FromPath map[*Column][]types.Value
+	// Text is set, in place of Paths, for files that are not Parquet. It is for the package that runs the plan.
+	Text any
 }
 
 // Series counts from First to at most Last.

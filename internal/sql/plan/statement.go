@@ -49,6 +49,8 @@ type Merge struct {
 	Ignore bool
 	// Twice counts such a row twice, as MySQL does after ON DUPLICATE KEY UPDATE.
 	Twice bool
+	// Deletes, if set, is one more column of the source, which is true in a row that deletes its key.
+	Deletes *Column
 }
 
 // Define changes the catalog and rows in one commit.

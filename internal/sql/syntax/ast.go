@@ -13,7 +13,7 @@ type Node interface {
 	Offset() int
 }
 
-// Statement is a *Query or one of the types in statements.go, account.go and resource.go.
+// Statement is a *Query or one of the types in statements.go, or beside the rule that reads it.
 type Statement interface{ Node }
 
 // Expr is a *Literal, *Parameter, *Name, *Variable, *Call, *Lambda, *Cast or *Subquery.

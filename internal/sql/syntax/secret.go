@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	secretKey = regexp.MustCompile(`(?i)secret|password|token|credential|key$|keytab|jaas`)
+	secretKey = regexp.MustCompile(`(?i)secret|password|token|credential|key$|key\.pem|keytab|jaas`)
 	// A URL may have a password before its host, or a signature after its path.
 	secretURL   = regexp.MustCompile(`://[^/]*@|://.*\?.*=`)
 	secretWords = regexp.MustCompile(`(?i)identified|` + secretKey.String() + `|_key['"]|` + secretURL.String())
@@ -26,8 +26,13 @@ func (p *parser) secret() string {
 	return p.text()
 }
 
+// IsSecret reports whether a property's value is never to be shown.
+func IsSecret(key, value string) bool {
+	return secretKey.MatchString(key) || secretURL.MatchString(value)
+}
+
 func (p *parser) propertyValue(key string) string {
-	if secretKey.MatchString(key) || secretURL.MatchString(p.token.text) {
+	if IsSecret(key, p.token.text) {
 		return p.secret()
 	}
 	return p.text()

@@ -31,7 +31,9 @@ func (p *parser) show(at At) Statement {
 	if show.Topic = synonyms.Replace(strings.Join(words, " ")); words == nil {
 		p.unexpected("what to SHOW")
 	}
-	if p.accept("FOR") {
+	if strings.HasSuffix(show.Topic, "ROUTINE LOAD") && p.accept("FOR") {
+		show.Job = new(p.name())
+	} else if p.accept("FOR") {
 		show.For = new(p.grantee())
 	}
 	if p.acceptAny("FROM", "IN") != "" {

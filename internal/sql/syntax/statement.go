@@ -1,10 +1,13 @@
 package syntax
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // otherStatements start statements of the dialect that are not implemented.
 var otherStatements = wordSet(`admin backup cache call cancel check deallocate do export
-	install load merge optimize pause prepare restore resume stop submit suspend uninstall`)
+	install merge optimize pause prepare restore resume stop submit suspend uninstall`)
 
 func (p *parser) statement() Statement {
 	at := p.here()
@@ -22,6 +25,9 @@ func (p *parser) statement() Statement {
 	}
 	start := *p
 	verb := strings.ToUpper(p.advance().text)
+	if slices.Contains([]string{"CREATE", "ALTER", "PAUSE", "RESUME", "STOP"}, verb) && p.accept("ROUTINE", "LOAD") {
+		return p.routine(verb)
+	}
 	if verb == "CREATE" || verb == "ALTER" || verb == "DROP" {
 		if account := p.account(verb); account != nil {
 			return account
@@ -30,6 +36,8 @@ func (p *parser) statement() Statement {
 	switch verb {
 	case "GRANT", "REVOKE":
 		return p.grant(at, verb == "REVOKE")
+	case "LOAD":
+		return p.loadData(at)
 	case "EXECUTE":
 		return p.executeAs()
 	case "FLUSH":

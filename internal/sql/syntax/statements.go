@@ -245,6 +245,7 @@ type Show struct {
 	// Subject is a database or a table, as the topic needs. Database, if given, is that of the table.
 	Subject, Database *Name
 	For               *Who
+	Job               *Name
 	Files             *Files
 	Like, Where       Expr
 	OrderBy           []Order

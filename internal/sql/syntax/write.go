@@ -5,8 +5,9 @@ func (p *parser) insert(at At, verb string) Statement {
 	if modifier := p.acceptAny("IGNORE", "OVERWRITE"); modifier != "" && verb == "INSERT" {
 		insert.Verb = modifier
 	}
-	p.refuse("in INSERT", "INTO FILES (")
-	p.acceptAny("INTO", "TABLE")
+	if p.acceptAny("INTO", "TABLE"); p.startsFiles() && insert.Verb == "INSERT" {
+		return &Export{&Files{At: At(p.advance().start), Properties: parenthesized(p, p.property)}, p.query()}
+	}
 	insert.Table = p.tableName()
 	for more := true; more; {
 		switch {
@@ -83,4 +84,10 @@ func (p *parser) exprOrDefault() Expr {
 		return nil
 	}
 	return p.expr()
+}
+
+// startsFiles tells FILES() from a table of that name with a list of columns.
+func (p *parser) startsFiles() bool {
+	ahead := *p
+	return ahead.accept("FILES", "(") && ahead.token.kind == tokenString
 }

@@ -19,6 +19,14 @@ type Record struct {
 	// Definition takes effect after the writes.
 	Definition *catalog.Change
 	Writes     []Write
+	Marks      []Mark
+}
+
+// Mark is a note that commits with rows, such as a load's label or a topic's offsets. An empty Value removes it.
+type Mark struct {
+	Key, Value string
+	// Taken, if set, is the commit's failure if the key has a value already. It is not stored.
+	Taken error
 }
 
 // Alone reports whether the record is more than row changes, and so is applied by itself.
@@ -100,6 +108,9 @@ func (r *Record) Append(dst []byte) []byte {
 			dst = appendImage(appendImage(appendText(dst, change.Key), change.Before), change.After)
 		}
 	}
+	for _, mark := range r.Marks {
+		dst = appendText(appendText(dst, mark.Key), mark.Value)
+	}
 	return dst
 }
 
@@ -135,7 +146,10 @@ func Decode(data []byte) (*Record, error) {
 		}
 		r.Writes = append(r.Writes, write)
 	}
-	if d.failed || len(d.data) > 0 {
+	for len(d.data) > 0 && !d.failed {
+		r.Marks = append(r.Marks, Mark{Key: string(d.bytes()), Value: string(d.bytes())})
+	}
+	if d.failed {
 		return nil, errMalformed
 	}
 	return r, nil

@@ -72,6 +72,9 @@ func (d *draft) record(record *commitlog.Record) error {
 			return err
 		}
 	}
+	for i := 0; i < len(record.Marks) && d.batch != nil; i++ {
+		d.batch.Mark(record.Marks[i])
+	}
 	if record.Definition != nil {
 		return d.define(record.Definition)
 	}

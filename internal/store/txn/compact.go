@@ -215,7 +215,7 @@ func (s *Store) copyRows(ctx context.Context, from *Table, to *columns.Segment, 
 		source, err = s.Arrange(ctx, &inputs, from.Schema, source)
 	}
 	if err == nil {
-		err = s.whileRoom(ctx, func(ctx context.Context) error { return to.Insert(ctx, "FROM "+source) })
+		err = s.WhileRoom(ctx, func(ctx context.Context) error { return to.Insert(ctx, "FROM "+source) })
 	}
 	if err != nil {
 		return 0, err

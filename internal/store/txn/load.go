@@ -87,7 +87,7 @@ func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 	}
 	list := strings.Join(columns.Names(w.table.Schema, nil), ", ")
 	query = fmt.Sprintf("SELECT %s, %s FROM (%s) AS source(replaced, %[2]s)", number, list, query)
-	if err := w.store.whileRoom(ctx, func(ctx context.Context) error { return w.stage.segment.Insert(ctx, query) }); err != nil {
+	if err := w.store.WhileRoom(ctx, func(ctx context.Context) error { return w.stage.segment.Insert(ctx, query) }); err != nil {
 		return 0, err
 	}
 	w.hide(replaced.Set())
@@ -187,7 +187,7 @@ func (w *Writer) seal(ctx context.Context) error {
 
 // makeDurable checkpoints a new segment, which writes the rows that the executor still has in memory.
 func (s *Store) makeDurable(segment *columns.Segment) error {
-	if err := s.checkRoom(); err != nil {
+	if err := s.CheckRoom(); err != nil {
 		return err
 	}
 	return segment.Checkpoint(0)

@@ -32,16 +32,17 @@ func errFull(free, reserve int64) error {
 		humanize.IBytes(uint64(free)), humanize.IBytes(uint64(reserve)))
 }
 
-func (s *Store) checkRoom() error {
+// CheckRoom fails while the disk is too full for writes.
+func (s *Store) CheckRoom() error {
 	if free, reserve := s.room(); free < reserve {
 		return errFull(free, reserve)
 	}
 	return nil
 }
 
-// whileRoom runs work that writes files of any size, and cancels it when it reaches the reserve.
-func (s *Store) whileRoom(ctx context.Context, work func(context.Context) error) error {
-	if err := s.checkRoom(); err != nil {
+// WhileRoom runs work that writes files of any size, and cancels it when it reaches the reserve.
+func (s *Store) WhileRoom(ctx context.Context, work func(context.Context) error) error {
+	if err := s.CheckRoom(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -54,7 +55,7 @@ func (s *Store) whileRoom(ctx context.Context, work func(context.Context) error)
 			case <-ctx.Done():
 				return
 			case <-ticker.C:
-				if err := s.checkRoom(); err != nil {
+				if err := s.CheckRoom(); err != nil {
 					cancel(err)
 				}
 			}

@@ -85,11 +85,11 @@ func (p *keyPass) run(ctx context.Context, tiebreak string, source Source) error
 		return err
 	}
 	attempt := func(ctx context.Context) error { return p.attempt(ctx, query) }
-	if err = p.writer.store.whileRoom(ctx, attempt); errors.Is(err, errUnsorted) {
+	if err = p.writer.store.WhileRoom(ctx, attempt); errors.Is(err, errUnsorted) {
 		p.sorted = true
 		schema := p.writer.table.Schema
 		query += " ORDER BY " + strings.Join(columns.Names(schema, schema.Key), " NULLS FIRST, ") + " NULLS FIRST" + tiebreak
-		err = p.writer.store.whileRoom(ctx, attempt)
+		err = p.writer.store.WhileRoom(ctx, attempt)
 	}
 	return err
 }

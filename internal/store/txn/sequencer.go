@@ -7,6 +7,8 @@ import (
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/store/rows"
+	"github.com/freshetdb/freshet/internal/types"
 )
 
 const (
@@ -142,7 +144,7 @@ func (s *Store) admit(g *group, r *request) error {
 	// What frees room must go on while there is none.
 	if len(record.Writes) > 0 && record.Writes[0].Upkeep == nil {
 		if !g.roomy {
-			if err := s.checkRoom(); err != nil {
+			if err := s.CheckRoom(); err != nil {
 				return err
 			}
 		}
@@ -156,7 +158,11 @@ func (s *Store) admit(g *group, r *request) error {
 			return fault.New(fault.Conflict, "%v", err)
 		}
 	}
-	g.note()
+	if g.note(); record.Marks != nil {
+		if err := g.checkMarks(record.Marks, latest); err != nil {
+			return err
+		}
+	}
 	for i := range record.Writes {
 		if err := g.resolve(r, i, latest); err != nil {
 			return err
@@ -170,6 +176,9 @@ func (s *Store) admit(g *group, r *request) error {
 
 func (g *group) note() {
 	for ; g.noted < len(g.records); g.noted++ {
+		for _, mark := range g.records[g.noted].Marks {
+			g.written[rows.MarkKey(mark.Key)] = commitlog.Image{Row: types.Packed(mark.Value)}
+		}
 		for _, write := range g.records[g.noted].Writes {
 			for i := range write.Changes {
 				if change := &write.Changes[i]; change.Key != "" {

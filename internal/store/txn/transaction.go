@@ -219,7 +219,7 @@ func (t *Transaction) Commit(ctx context.Context) (err error) {
 				return err
 			}
 		}
-		if !w.empty() || w.locked.Len() > 0 {
+		if !w.empty() || w.locked.Len() > 0 || len(w.marks) > 0 {
 			writers = append(writers, w)
 		}
 	}
@@ -255,6 +255,7 @@ func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
 				return err
 			}
 		}
+		r.record.Marks = append(r.record.Marks, w.marks...)
 		r.record.Writes, r.rules = append(r.record.Writes, write), append(r.rules, w.table.Schema.Rules)
 	}
 	if r.record.Alone() {

@@ -41,6 +41,7 @@ type Writer struct {
 type pending struct {
 	operations []operation
 	bytes      int64
+	marks      []commitlog.Mark
 	// added are the staged rows that count, and removed the snapshot's rows that do not.
 	added, removed rowid.Set
 	// deleted is set once a staged load may remove a key without replacing it.
@@ -134,6 +135,16 @@ func (w *Writer) Merge(row types.Row, merge func(stored types.Row) (types.Row, e
 	}
 	if row, err = merge(stored); err == nil && row != nil {
 		w.add(key, before, w.table.Layout.Pack(row))
+	}
+	return err
+}
+
+// Delete deletes the row that has the given one's key, if there is one. The writes must not be staged.
+func (w *Writer) Delete(row types.Row) error {
+	key := rows.Key(w.table.Schema, row)
+	before, err := w.get(key)
+	if err == nil && before.Row != "" {
+		w.add(key, before, "")
 	}
 	return err
 }

@@ -1,0 +1,174 @@
+package blob
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/colinmarc/hdfs/v2"
+	"github.com/colinmarc/hdfs/v2/hadoopconf"
+
+	"github.com/freshetdb/freshet/internal/fault"
+
+	krb "github.com/jcmturner/gokrb5/v8/client"
+
+	krbconfig "github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/keytab"
+)
+
+// cluster is a store in HDFS.
+type cluster struct {
+	client   *hdfs.Client
+	kerberos *krb.Client
+}
+
+// openHDFS takes a name node's address, or a name service that the properties or HADOOP_CONF_DIR describe; without a host, the default one.
+func openHDFS(ctx context.Context, host string, properties map[string]string, user string) (Store, error) {
+	conf := hadoopconf.HadoopConf{}
+	given, err := hadoopconf.LoadFromEnvironment()
+	if maps.Copy(conf, given); err != nil {
+		return nil, fault.New(fault.Remote, "the server's HADOOP_CONF_DIR cannot be read: %v", err)
+	}
+	others := map[string]string{}
+	for name, value := range properties {
+		if strings.HasPrefix(name, "dfs.") || name == "hadoop.security.authentication" {
+			conf[name] = value
+		} else {
+			others[name] = value
+		}
+	}
+	if err := unknownProperty(others, "username", "hadoop.username", "password", "kerberos_principal", "kerberos_keytab_content"); err != nil {
+		return nil, err
+	}
+	options := hdfs.ClientOptionsFromConf(conf)
+	if host != "" {
+		if options.Addresses = conf.NamenodesForNameservice(host); options.Addresses == nil {
+			options.Addresses = []string{host + map[bool]string{false: ":8020"}[strings.Contains(host, ":")]}
+		}
+	}
+	// Every connection ends with the context, which the client does not take.
+	options.NamenodeDialFunc = func(_ context.Context, network, address string) (net.Conn, error) {
+		connection, err := dial(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(ctx, func() { _ = connection.Close() })
+		}
+		return connection, err
+	}
+	options.DatanodeDialFunc, options.User = options.NamenodeDialFunc, cmp.Or(others["username"], others["hadoop.username"], user)
+	if options.KerberosClient != nil {
+		if options.KerberosClient, err = logInToKerberos(others); err != nil {
+			return nil, err
+		}
+		options.User = ""
+	}
+	c := &cluster{kerberos: options.KerberosClient}
+	if c.client, err = hdfs.NewClient(options); err != nil {
+		c.Close()
+		return nil, failure("reach", "hdfs://"+host, err)
+	}
+	return c, nil
+}
+
+func logInToKerberos(properties map[string]string) (*krb.Client, error) {
+	name, realm, _ := strings.Cut(properties["kerberos_principal"], "@")
+	content, err := base64.StdEncoding.DecodeString(properties["kerberos_keytab_content"])
+	keys := keytab.New()
+	if name == "" || err != nil || len(content) > 0 && keys.Unmarshal(content) != nil {
+		return nil, fault.New(fault.Invalid, "Kerberos needs a kerberos_principal, and its password or its kerberos_keytab_content in base 64")
+	}
+	config, err := krbconfig.Load(cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf"))
+	if err != nil {
+		return nil, fault.New(fault.Remote, "the server's krb5.conf cannot be read: %v", err)
+	}
+	realm = cmp.Or(realm, config.LibDefaults.DefaultRealm)
+	client := krb.NewWithKeytab(name, realm, keys, config, krb.DisablePAFXFAST(true))
+	if len(content) == 0 {
+		client = krb.NewWithPassword(name, realm, properties["password"], config, krb.DisablePAFXFAST(true))
+	}
+	return client, failure("log in to Kerberos as", name, client.Login())
+}
+
+func (c *cluster) stat(_ context.Context, key string) (Object, error) {
+	info, err := c.client.Stat("/" + key)
+	if err != nil {
+		return Object{}, err
+	}
+	return objectOf(key, info), nil
+}
+
+func (c *cluster) list(_ context.Context, folder string) (objects []Object, err error) {
+	infos, err := c.client.ReadDir("/" + folder)
+	for _, info := range infos {
+		objects = append(objects, objectOf(path.Join(folder, info.Name()), info))
+	}
+	return objects, err
+}
+
+func (c *cluster) Glob(ctx context.Context, pattern string) ([]Object, error) {
+	return glob(ctx, c, pattern)
+}
+
+// checkReadable refuses the files whose blocks the client would take for plain ones.
+func checkReadable(key string, status *hdfs.FileStatus) error {
+	if policy := status.GetEcPolicy(); policy != nil {
+		return fault.New(fault.Unsupported, "%s is erasure-coded (%s), which is not supported; copy it to a replicated folder", key, policy.GetName())
+	}
+	return nil
+}
+
+func (c *cluster) Open(_ context.Context, object Object) (io.ReadCloser, error) {
+	file, err := c.client.Open("/" + object.Key)
+	if err == nil {
+		err = cmp.Or(checkReadable(object.Key, file.Stat().Sys().(*hdfs.FileStatus)), checkSame(object, file.Stat()))
+	}
+	if err != nil {
+		return nil, failure("read", object.Key, err)
+	}
+	return &reader{ReadCloser: file, Object: object}, nil
+}
+
+func (c *cluster) Put(ctx context.Context, key string, content *io.SectionReader) error {
+	hidden := "/" + hiddenName(key)
+	var file *hdfs.FileWriter
+	err := c.client.MkdirAll(path.Dir(hidden), 0o755)
+	if err == nil {
+		file, err = c.client.Create(hidden)
+	}
+	if err != nil {
+		return failure("write", key, err)
+	}
+	if _, err = io.Copy(file, content); err == nil {
+		// The name node completes a file only once it has heard of its last block.
+		err = file.Close()
+		for start := time.Now(); hdfs.IsErrReplicating(err) && ctx.Err() == nil && time.Since(start) < patience; err = file.Close() {
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+	if err == nil {
+		err = c.client.Rename(hidden, "/"+key)
+	}
+	if err != nil {
+		_, _ = file.Abandon(), c.client.Remove(hidden) // the first failure says more
+	}
+	return failure("write", key, err)
+}
+
+func (c *cluster) Delete(_ context.Context, key string) error {
+	return failure("delete", key, c.client.Remove("/"+key))
+}
+
+func (c *cluster) Close() {
+	if c.client != nil {
+		_ = c.client.Close()
+	}
+	if c.kerberos != nil {
+		c.kerberos.Destroy()
+	}
+}

@@ -1,0 +1,164 @@
+package blob
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
+
+	"github.com/freshetdb/freshet/internal/fault"
+
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+)
+
+// An object of more than partBytes is sent in parts.
+const partBytes = 64 << 20
+
+// bucket is a store in S3.
+type bucket struct {
+	name      *string
+	client    *s3.Client
+	transport *http.Transport
+}
+
+func openS3(name string, properties map[string]string) (Store, error) {
+	get := func(name string) string { return properties["aws.s3."+name] }
+	for _, lending := range []string{"use_instance_profile", "use_aws_sdk_default_behavior", "iam_role_arn"} {
+		if value := get(lending); value != "" && !strings.EqualFold(value, "false") {
+			return nil, fault.New(fault.AccessDenied, "aws.s3.%s would lend you the server's credentials; give aws.s3.access_key and aws.s3.secret_key", lending)
+		}
+	}
+	known := strings.Fields(`access_key secret_key session_token region endpoint enable_path_style_access enable_ssl use_instance_profile use_aws_sdk_default_behavior`)
+	for i := range known {
+		known[i] = "aws.s3." + known[i]
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dial, DisableCompression: true, MaxIdleConnsPerHost: 16}
+	options := s3.Options{
+		Region: cmp.Or(get("region"), "us-east-1"), Credentials: aws.AnonymousCredentials{},
+		HTTPClient:                 &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired, ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
+	}
+	if keys := (aws.Credentials{AccessKeyID: get("access_key"), SecretAccessKey: get("secret_key"), SessionToken: get("session_token")}); keys.AccessKeyID != "" {
+		options.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return keys, nil })
+	}
+	if endpoint := cmp.Or(get("endpoint"), os.Getenv("AWS_ENDPOINT_URL")); endpoint != "" {
+		if !strings.Contains(endpoint, "://") {
+			endpoint = map[bool]string{true: "http://", false: "https://"}[strings.EqualFold(get("enable_ssl"), "false")] + endpoint
+		}
+		options.BaseEndpoint = &endpoint
+	}
+	options.UsePathStyle = strings.EqualFold(cmp.Or(get("enable_path_style_access"), fmt.Sprint(options.BaseEndpoint != nil)), "true")
+	return &bucket{&name, s3.New(options), transport}, unknownProperty(properties, known...)
+}
+
+// plain leaves the store's own words of an error.
+func plain(err error) error {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return fmt.Errorf("%s: %s", api.ErrorCode(), api.ErrorMessage())
+	}
+	return err
+}
+
+func hasStatus(err error, status int) bool {
+	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	return ok && response.HTTPStatusCode() == status
+}
+
+func (b *bucket) stat(ctx context.Context, key string) (Object, error) {
+	head, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: b.name, Key: &key})
+	if hasStatus(err, http.StatusNotFound) {
+		return Object{}, fs.ErrNotExist
+	} else if err != nil {
+		return Object{}, plain(err)
+	}
+	return Object{Key: key, Size: aws.ToInt64(head.ContentLength), Modified: aws.ToTime(head.LastModified), version: aws.ToString(head.ETag)}, nil
+}
+
+func (b *bucket) list(ctx context.Context, folder string) (objects []Object, err error) {
+	prefix := strings.TrimPrefix(folder+"/", "/")
+	for pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix, Delimiter: new("/")}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, plain(err)
+		}
+		for _, common := range page.CommonPrefixes {
+			objects = append(objects, Object{Key: strings.TrimSuffix(aws.ToString(common.Prefix), "/"), folder: true})
+		}
+		for _, item := range page.Contents {
+			if key := aws.ToString(item.Key); key != prefix {
+				objects = append(objects, Object{Key: key, Size: aws.ToInt64(item.Size), Modified: aws.ToTime(item.LastModified), version: aws.ToString(item.ETag)})
+			}
+		}
+		if len(objects) > maxObjects {
+			return nil, fault.New(fault.Limit, "the folder %s has more than %d objects", prefix, maxObjects)
+		}
+	}
+	return objects, nil
+}
+
+func (b *bucket) Glob(ctx context.Context, pattern string) ([]Object, error) {
+	return glob(ctx, b, pattern)
+}
+
+func (b *bucket) Open(ctx context.Context, object Object) (io.ReadCloser, error) {
+	got, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &object.Key, IfMatch: &object.version})
+	if hasStatus(err, http.StatusPreconditionFailed) {
+		return nil, changed(object.Key)
+	} else if err != nil {
+		return nil, failure("read", object.Key, plain(err))
+	}
+	return &reader{ReadCloser: got.Body, Object: object}, nil
+}
+
+func (b *bucket) Put(ctx context.Context, key string, content *io.SectionReader) (err error) {
+	if content.Size() <= partBytes {
+		_, err = b.client.PutObject(ctx, &s3.PutObjectInput{Bucket: b.name, Key: &key, Body: content})
+	} else {
+		err = b.putParts(ctx, &key, content)
+	}
+	return failure("write", key, plain(err))
+}
+
+func (b *bucket) putParts(ctx context.Context, key *string, content *io.SectionReader) error {
+	const maxParts = 10_000
+	upload, err := b.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: b.name, Key: key})
+	if err != nil {
+		return err
+	}
+	var parts []types.CompletedPart
+	size := max(partBytes, content.Size()/maxParts+1)
+	for at := int64(0); at < content.Size() && err == nil; at += size {
+		var sent *s3.UploadPartOutput
+		number := new(int32(len(parts) + 1))
+		body := io.NewSectionReader(content, at, min(size, content.Size()-at))
+		if sent, err = b.client.UploadPart(ctx, &s3.UploadPartInput{Bucket: b.name, Key: key, UploadId: upload.UploadId, PartNumber: number, Body: body}); err == nil {
+			parts = append(parts, types.CompletedPart{ETag: sent.ETag, PartNumber: number})
+		}
+	}
+	if err == nil {
+		_, err = b.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+			Bucket: b.name, Key: key, UploadId: upload.UploadId, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
+		})
+	}
+	if err != nil {
+		_, _ = b.client.AbortMultipartUpload(context.WithoutCancel(ctx), &s3.AbortMultipartUploadInput{Bucket: b.name, Key: key, UploadId: upload.UploadId})
+	}
+	return err
+}
+
+func (b *bucket) Delete(ctx context.Context, key string) error {
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &key})
+	return failure("delete", key, plain(err))
+}
+
+func (b *bucket) Close() { b.transport.CloseIdleConnections() }

@@ -1,0 +1,120 @@
+//go:build clients
+
+package clients
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/freshetdb/freshet/internal/blob"
+	"github.com/freshetdb/freshet/test/rig"
+)
+
+func TestEachStoreConforms(t *testing.T) {
+	for name, start := range map[string]func(*testing.T) (string, map[string]string){
+		"directory": func(t *testing.T) (string, map[string]string) { return "file://" + t.TempDir(), nil },
+		"minio":     startMinIO,
+		"hdfs":      func(t *testing.T) (string, map[string]string) { return startHDFS(t, false) },
+		"kerberos":  func(t *testing.T) (string, map[string]string) { return startHDFS(t, true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			url, properties := start(t)
+			var store blob.Store
+			var err error
+			dir, local := strings.CutPrefix(url, "file://")
+			if local {
+				store, err = blob.OpenDirectory(dir)
+			} else {
+				dir = t.TempDir()
+				store, _, err = blob.OpenRemote(t.Context(), url, properties, "tester")
+			}
+			check(t, err)
+			defer store.Close()
+			conform(t, store)
+			exportAndRead(t, dir, url, properties)
+		})
+	}
+}
+
+// failing is a content that cannot be read.
+type failing struct{}
+
+func (failing) ReadAt([]byte, int64) (int, error) { return 0, io.ErrClosedPipe }
+
+func conform(t *testing.T, store blob.Store) {
+	put := func(key string, content []byte) {
+		check(t, store.Put(t.Context(), key, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content)))))
+	}
+	glob := func(pattern, want string) []blob.Object {
+		t.Helper()
+		objects, err := store.Glob(t.Context(), pattern)
+		var keys []string
+		for _, object := range objects {
+			keys = append(keys, object.Key)
+		}
+		if got := strings.Join(keys, ","); got != want || err != nil {
+			t.Fatalf("%s matches %q, %v; want %q", pattern, got, err, want)
+		}
+		return objects
+	}
+	read := func(object blob.Object) ([]byte, error) {
+		file, err := store.Open(t.Context(), object)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return io.ReadAll(file)
+	}
+	large := make([]byte, 65<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
+	for key, content := range map[string][]byte{"a/1.csv": []byte("1"), "a/2.csv": nil, "a/_SUCCESS": nil, "ab/é +%20#.csv": []byte("odd"), "c/d/large": large} {
+		put(key, content)
+		if got, err := read(glob(key, key)[0]); !bytes.Equal(got, content) || err != nil {
+			t.Fatalf("%s has %d bytes, %v", key, len(got), err)
+		}
+	}
+	for pattern, want := range map[string]string{
+		"a": "a/1.csv,a/2.csv", "a/*": "a/1.csv,a/2.csv", "a*/*.csv": "a/1.csv,a/2.csv,ab/é +%20#.csv", "?/[2-9].csv": "a/2.csv", "*/*/l*": "c/d/large", "a/3.csv": "", "x/*": "",
+	} {
+		glob(pattern, want)
+	}
+	listed := glob("a/1.csv", "a/1.csv")[0]
+	put("a/1.csv", []byte("replaced"))
+	if _, err := read(listed); !strings.Contains(fmt.Sprint(err), "was changed") {
+		t.Errorf("a replaced object was read: %v", err)
+	}
+	if store.Put(t.Context(), "a/3.csv", io.NewSectionReader(failing{}, 0, 9)) == nil {
+		t.Error("a failed write succeeded")
+	}
+	check(t, store.Delete(t.Context(), "a/1.csv"))
+	glob("a/.*", "")
+	glob("a", "a/2.csv")
+}
+
+func exportAndRead(t *testing.T, importDir, url string, properties map[string]string) {
+	process, err := rig.Serve(binary, t.TempDir(), "--import-dir", importDir)
+	check(t, err)
+	defer process.Kill()
+	db := rig.Connect(process.SQLAddress, "")
+	defer db.Close()
+	for _, format := range []string{"parquet", "csv", "json"} {
+		files := func(path string) string {
+			call := fmt.Sprintf(`FILES("path" = "%s/%s/%s", "format" = "%[2]s"`, url, format, path)
+			for name, value := range properties {
+				call += fmt.Sprintf(", %q = %q", name, value)
+			}
+			return call + ")"
+		}
+		for _, part := range []string{"x/", "y/"} {
+			check(t, rig.Exec(db, "INSERT INTO "+files(part)+" SELECT n, lpad(n, 6, '0') s, nullif(n % 3, 0) v FROM TABLE(generate_series(1, 30000)) g (n)"))
+		}
+		rows, err := rig.Fetch(db, "WITH f (n, s, v) AS (SELECT * FROM "+files("*/*")+") SELECT count(*), sum(n), min(s), count(v) FROM f")
+		if got := fmt.Sprint(rows); got != "[[60000 900030000 000001 40000]]" {
+			t.Errorf("%s: %s, %v", format, got, err)
+		}
+	}
+}
