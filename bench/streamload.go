@@ -42,7 +42,11 @@ func (p *pair) send(path string, copies int) error {
 		defer file.Close()
 		parts[i] = file
 	}
-	return rig.Load(p.server.URL, "bench/lineitem", io.MultiReader(parts...), "format", filepath.Ext(path)[1:], "column_separator", "|")
+	body := parts[0]
+	if copies > 1 {
+		body = io.MultiReader(parts...)
+	}
+	return rig.Load(p.server.URL, "bench/lineitem", body, "format", filepath.Ext(path)[1:], "column_separator", "|")
 }
 
 func createLineitem(keyed bool) string {

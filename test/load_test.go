@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"database/sql"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/klauspost/compress/zstd"
@@ -288,6 +290,18 @@ func TestALoadNeedsThePrivilegesForWhatItDoes(t *testing.T) {
 	equal(t, ask(t, db, "SELECT sum(k) FROM t"), "3")
 }
 
+func TestAParquetBodyAndARedirect(t *testing.T) {
+	t.Parallel()
+	s := start(t, func(config *node.Config) { config.RedirectLoads = true })
+	db := connect(t, s.Address())
+	check(t, rig.Exec(db, createLoaded))
+	s.parquet("f", "SELECT 2 AS v, 1 AS k")
+	equal(t, streamLoad(t, s.URL, contents(t, s.ImportDir())[filepath.Join(s.ImportDir(), "f")], "format", "parquet").Status, "Success")
+	equal(t, ask(t, db, "SELECT * FROM t"), "1 d 2")
+	s.web.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	contains(t, s.request("PUT", "/api/test/t/_stream_load", rig.Password, ""), "307")
+}
+
 func TestLoadDataLocal(t *testing.T) {
 	eachWay(t, func(t *testing.T, _ *server, db *sql.DB) {
 		connection := session(t, db, createLoaded)
@@ -304,4 +318,38 @@ func TestLoadDataLocal(t *testing.T) {
 		contains(t, fmt.Sprint(loadData("3\tc\t3\n4\td\tfour\n", "INTO TABLE t")), "(HY000): a row was rejected at line 2")
 		equal(t, ask(t, db, "SELECT * FROM t ORDER BY k"), "1 a\tb NULL] [2 d 5")
 	})
+}
+
+// pausing is an empty text that waits for something.
+type pausing func() error
+
+func (p pausing) Read([]byte) (int, error) { return 0, cmp.Or(p(), io.EOF) }
+
+func TestALargeBodyLoadsOnceHoweverItArrives(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	db := connect(t, s.Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT, s STRING, v INT)"))
+	head := strings.Repeat("1\t"+strings.Repeat("x", 1000)+"\t1\n", 20_000)
+	send := func(between pausing) error {
+		return rig.Load(s.URL, "test/t", io.MultiReader(strings.NewReader(head), between, strings.NewReader(lines(0, 5))))
+	}
+	check(t, send(func() error { return nil }))
+	contains(t, fmt.Sprint(send(func() error { return io.ErrClosedPipe })), "closed pipe")
+	// A load that has begun lets go of the executor while its sender is silent.
+	givenUp := func() string {
+		rows, err := rig.Fetch(db, "SELECT * FROM information_schema.query_log")
+		return fmt.Sprint(strings.Count(fmt.Sprint(rows), "arrives slowly"), err)
+	}
+	before := givenUp()
+	check(t, send(func() error {
+		for start := time.Now(); givenUp() == before; time.Sleep(20 * time.Millisecond) {
+			if time.Since(start) > time.Minute {
+				return os.ErrDeadlineExceeded
+			}
+		}
+		return nil
+	}))
+	equal(t, ask(t, db, "SELECT count(*) FROM t"), "40010")
+	eventually(t, "no text is left", func() bool { left, _ := os.ReadDir(filepath.Join(s.config.DataDir, "loads")); return len(left) == 0 })
 }

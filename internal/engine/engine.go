@@ -57,6 +57,8 @@ func Open(options Options) (*Engine, error) {
 		"autoinstall_known_extensions": "false",
 		"autoload_known_extensions":    "false",
 		"enable_external_file_cache":   "false",
+		// An insert that compresses each row group as it fills takes its input evenly.
+		"write_buffer_row_group_count": "1",
 		// The store decides when a column file is checkpointed.
 		"checkpoint_threshold": "1000TB",
 	} {

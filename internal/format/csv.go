@@ -78,16 +78,21 @@ func (s *csvScanner) withoutReturn(text string) string {
 	return text
 }
 
+// ones has a 1 in each byte of a word.
+const ones = 0x0101010101010101
+
+func wordAt(text string, at int) uint64 { return binary.LittleEndian.Uint64([]byte(text[at : at+8])) }
+
 // split is scan where nothing is enclosed or escaped, and the separator is one byte.
 func (s *csvScanner) split(text string) (size int) {
 	line, rest, _ := strings.Cut(text, s.Delimiter)
 	line = s.withoutReturn(line)
 	s.record.Fields, s.record.Text, s.record.Problem = s.record.Fields[:0], line, ""
 	// Fields are short, so it pays to look at eight bytes at once for all the separators among them.
-	const lows = 0x7f7f7f7f7f7f7f7f
+	const lows = 0x7f * ones
 	separator, start, at := s.Separator[0], 0, 0
-	for spread := uint64(separator) * 0x0101010101010101; at+8 <= len(line); at += 8 {
-		word := binary.LittleEndian.Uint64([]byte(line[at:at+8])) ^ spread
+	for spread := uint64(separator) * ones; at+8 <= len(line); at += 8 {
+		word := wordAt(line, at) ^ spread
 		for found := ^(word&lows + lows | word | lows); found != 0; found &= found - 1 {
 			end := at + bits.TrailingZeros64(found)/8
 			s.add(line[start:end])

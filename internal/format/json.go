@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -25,6 +26,14 @@ func skipBlanks(text string, at int) int {
 // stringEnd returns the end of the string whose content starts at an offset, or -1, and whether it needs decoding or checking.
 func stringEnd(text string, at int) (end int, special bool) {
 	for ; at < len(text); at++ {
+		// The lowest mark is that of the first byte that is a quote, a backslash or a control character.
+		for ; at+8 < len(text); at += 8 {
+			word := wordAt(text, at)
+			if marks := (((word^'"'*ones) - ones) | ((word^'\\'*ones) - ones) | (word - ' '*ones)) &^ word & (0x80 * ones); marks != 0 {
+				at += bits.TrailingZeros64(marks) / 8
+				break
+			}
+		}
 		switch c := text[at]; {
 		case c > '"' && c != '\\':
 		case c == '"':

@@ -33,7 +33,7 @@ type result struct {
 
 // open starts a pass. Without a schema it makes no batches; without places they have the first of each row.
 func (p *Pipeline) open(ctx context.Context, workers int, schema []types.Type, places []int) *feed {
-	f := &feed{Pipeline: p, results: make(chan *result, 2*workers)}
+	f := &feed{Pipeline: p, results: make(chan *result, max(2*workers, int(min(p.AheadBytes/blockBytes, maxAhead))))}
 	f.ctx, f.stop = context.WithCancel(ctx)
 	jobs := make(chan *result, workers)
 	f.working.Go(func() { f.cut(jobs) })

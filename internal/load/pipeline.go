@@ -17,6 +17,8 @@ import (
 const (
 	// blockBytes is how much of a text one worker takes at a time.
 	blockBytes = 1 << 20
+	// maxAhead blocks keep the workers busy while the executor compresses what it has taken.
+	maxAhead = 48
 	// A worker has nearRows in the making, which stay in its cache, or farRows if some step needs the executor.
 	nearRows, farRows = 64, 4096
 )
@@ -42,6 +44,8 @@ type Pipeline struct {
 	Tolerance float64
 	// Deletes gives the rows one more column, which says whether they are deletes.
 	Deletes bool
+	// AheadBytes is how much of the text may be made into rows before the executor asks.
+	AheadBytes int64
 	// Constants, if set, gives the values of the last places of the rows of a block.
 	Constants func(*format.Block) types.Row
 	// Execute computes an expression over some rows with the executor.

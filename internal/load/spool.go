@@ -42,12 +42,18 @@ type Spool struct {
 	Bytes    int64  `json:"bytes"`
 	Checksum uint32 `json:"checksum"`
 	text     string
+	// ending is set while the file may still grow.
+	ending *ending
 }
 
 var copyBuffers = sync.Pool{New: func() any { return new([heldBytes]byte) }}
 
 // Receive reads a text to its end. With onDisk it goes to a file however small it is.
-func (s *Spools) Receive(from io.Reader, onDisk bool) (spool Spool, err error) {
+func (s *Spools) Receive(from io.Reader, onDisk bool) (Spool, error) {
+	return s.receive(from, onDisk, func(Spool) {})
+}
+
+func (s *Spools) receive(from io.Reader, onDisk bool, grown func(Spool)) (spool Spool, err error) {
 	buffer := copyBuffers.Get().(*[heldBytes]byte)
 	defer copyBuffers.Put(buffer)
 	var file *os.File
@@ -64,13 +70,15 @@ func (s *Spools) Receive(from io.Reader, onDisk bool) (spool Spool, err error) {
 		}
 		if err == nil && file == nil {
 			spool.File = rand.Text()
-			file, err = os.Create(s.Path(spool))
+			// Without O_TRUNC, for which ext4 would write the file out as it is closed.
+			file, err = os.OpenFile(s.Path(spool), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		}
 		if spool.Bytes += int64(n); spool.Bytes > MaxBytes {
 			err = fault.New(fault.TooLarge, "a load may have at most %s", humanize.IBytes(MaxBytes))
 		}
 		if err == nil {
 			_, err = file.Write(buffer[:n])
+			grown(spool)
 		}
 	}
 	if file != nil {
@@ -135,7 +143,7 @@ func (s *Spools) Source(options *format.Options, spools ...Spool) (source Source
 				origin = format.Name(fmt.Sprint("part ", i+1))
 			}
 			if spool.File == "" && !yield(options.Whole(spool.text, origin), nil) ||
-				spool.File != "" && !s.yieldAll(options, origin, "", func() (io.ReadCloser, error) { return os.Open(s.Path(spool)) }, yield) {
+				spool.File != "" && !s.yieldAll(options, origin, "", func() (io.ReadCloser, error) { return s.open(spool) }, yield) {
 				return
 			}
 		}

@@ -78,7 +78,7 @@ func filesSQL(files *plan.Files) string {
 	for i, name := range files.Names {
 		if values := files.FromPath[files.Output[i]]; values != nil {
 			list := types.ArrayOf(files.Output[i].Of)
-			items = append(items, engine.Literal(list, types.NewItems(list, values...))+"[file_index::BIGINT + 1]")
+			items = append(items, "("+engine.Literal(list, types.NewItems(list, values...))+")[file_index::BIGINT + 1]")
 		} else {
 			items = append(items, physical(quoteName(name), files.Output[i].Of))
 		}

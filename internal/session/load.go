@@ -81,6 +81,7 @@ func (r *run) loadText(bound *plan.Load) (result *Result, err error) {
 		input.Source = r.service.Loads.Source(&s.Format, input.Spools...)
 	}
 	p := &load.Pipeline{Load: bound, Format: &s.Format, Source: input.Source, Lenient: s.Lenient, Tolerance: s.Tolerance, Execute: r.executeAside}
+	p.AheadBytes = r.service.Store.Limits.RecordBytes
 	defer func() { input.Report = p.Report }()
 	if input.DryRun {
 		return &Result{}, p.Check(r.ctx, r.service.Store.Engine.Threads())
@@ -119,9 +120,13 @@ func (r *run) writeOf(p *load.Pipeline) (*plan.Write, error) {
 		}
 		return p.Write(rows, p.Deletes)
 	}
-	output := p.Output()
+	// The executor inserts on one thread, which one worker of CSV keeps busy, and should have a core to itself.
+	output, workers := p.Output(), r.service.Store.Engine.Threads()
+	if p.Format.Kind == format.CSV {
+		workers = max(workers-1, 1)
+	}
 	return p.Write(&query.Relation{Output: output, Origin: "the loaded text", Large: true, Source: func(inputs *engine.Inputs) (string, error) {
-		return p.Spell(r.ctx, inputs, r.service.Store.Engine.Threads(), output, nil), nil
+		return p.Spell(r.ctx, inputs, workers, output, nil), nil
 	}}, p.Deletes)
 }
 

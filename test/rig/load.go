@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 )
 
 // Reply is the answer to a call of Stream Load.
@@ -23,6 +24,14 @@ func Call(method, url string, body io.Reader, headers ...string) (reply Reply, e
 	request, err := http.NewRequest(method, url, body)
 	if err != nil {
 		return reply, err
+	}
+	// A file goes with its length, as curl -T sends it.
+	if file, ok := body.(*os.File); ok {
+		info, err := file.Stat()
+		if err != nil {
+			return reply, err
+		}
+		request.ContentLength = info.Size()
 	}
 	request.SetBasicAuth("root", Password)
 	for i := 0; i < len(headers); i += 2 {

@@ -149,29 +149,54 @@ func (a *API) claim(c *loadCall, table catalog.Name) (*load.Transaction, error) 
 	return t, err
 }
 
-// receive adds the call's body to a transaction.
-func (a *API) receive(c *loadCall, t *load.Transaction, onDisk bool) error {
+// text returns the call's body, decompressed, and gives a transaction the call's options.
+func (c *loadCall) text(t *load.Transaction) (io.Reader, error) {
 	options, err := c.options()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if t.Options != nil && !maps.Equal(options, t.Options) {
-		return fault.New(fault.Invalid, "each part of a transaction must come with the same options")
+		return nil, fault.New(fault.Invalid, "each part of a transaction must come with the same options")
 	}
 	if t.Options = options; c.r.ContentLength > maxBodyBytes {
-		return errLargeBody
+		return nil, errLargeBody
 	}
-	start := time.Now()
 	_ = http.NewResponseController(c.w).SetReadDeadline(t.Deadline)
-	text, err := format.Decompress(body{http.MaxBytesReader(c.w, c.r.Body, maxBodyBytes)}, cmp.Or(c.r.Header.Get("compression"), c.r.Header.Get("Content-Encoding")))
+	return format.Decompress(body{http.MaxBytesReader(c.w, c.r.Body, maxBodyBytes)}, cmp.Or(c.r.Header.Get("compression"), c.r.Header.Get("Content-Encoding")))
+}
+
+// receive adds the call's body to a transaction, as a file.
+func (a *API) receive(c *loadCall, t *load.Transaction) error {
+	start := time.Now()
+	text, err := c.text(t)
 	if err != nil {
 		return err
 	}
-	part, err := a.service.Loads.Receive(text, onDisk || strings.EqualFold(options["format"], string(format.Parquet)))
+	part, err := a.service.Loads.Receive(text, true)
 	if c.ReadDataTimeMs = time.Since(start).Milliseconds(); err == nil {
 		t.Parts = append(t.Parts, part)
 	}
 	return err
+}
+
+// loadBody loads the call's body alone. Only Parquet must be whole first.
+func (a *API) loadBody(c *loadCall, t *load.Transaction) error {
+	start := time.Now()
+	run := func(text load.Spool) error {
+		c.ReadDataTimeMs = time.Since(start).Milliseconds()
+		return c.run(t, &session.Input{Spools: []load.Spool{text}, Marks: t.Marks()})
+	}
+	if strings.EqualFold(c.r.Header.Get("format"), string(format.Parquet)) {
+		if err := a.receive(c, t); err != nil {
+			return err
+		}
+		return run(t.Parts[0])
+	}
+	text, err := c.text(t)
+	if err != nil {
+		return err
+	}
+	return a.service.Loads.Stream(text, run)
 }
 
 var errLargeBody = fault.New(fault.TooLarge, "the body of a load may have at most 10 GiB")
@@ -226,9 +251,7 @@ func (a *API) streamLoad(c *loadCall) error {
 	if err != nil {
 		return err
 	}
-	if err = a.receive(c, t, false); err == nil {
-		err = c.run(t, &session.Input{Spools: t.Parts, Marks: t.Marks()})
-	}
+	err = a.loadBody(c, t)
 	a.service.Loads.End(t, err != nil)
 	return err
 }

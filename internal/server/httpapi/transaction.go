@@ -75,7 +75,7 @@ func (a *API) addPart(c *loadCall, t *load.Transaction) error {
 	case len(t.Parts) == maxParts:
 		return a.settle(t, fault.New(fault.Limit, "a transaction may have at most %d parts", maxParts))
 	}
-	err := a.receive(c, t, true)
+	err := a.receive(c, t)
 	if err == nil {
 		err = c.run(t, &session.Input{Spools: t.Parts[len(t.Parts)-1:], DryRun: true})
 	}

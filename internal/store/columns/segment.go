@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
@@ -208,7 +209,24 @@ func (s *Segment) append(images []commitlog.Image) error {
 func (s *Segment) Insert(ctx context.Context, query string) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	flushing, stop := context.WithCancel(ctx)
+	defer stop()
+	go s.flushAhead(flushing)
 	return s.insert(ctx, query)
+}
+
+// flushAhead has the disk work while a long insert does, which leaves little for the checkpoint. That will meet any failure itself.
+func (s *Segment) flushAhead(ctx context.Context) {
+	for ticks := time.Tick(time.Second / 2); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		if file, err := os.Open(s.path()); err == nil {
+			_, _ = file.Sync(), file.Close()
+		}
+	}
 }
 
 func (s *Segment) insert(ctx context.Context, query string) error {
@@ -216,7 +234,7 @@ func (s *Segment) insert(ctx context.Context, query string) error {
 		return err
 	}
 	s.dirty = true
-	return s.store.engine.Exec(ctx, "INSERT INTO "+s.Table()+" ("+List(s.schema)+") "+query)
+	return s.store.engine.ExecLong(ctx, "INSERT INTO "+s.Table()+" ("+List(s.schema)+") "+query)
 }
 
 // Checkpoint makes the segment durable, with at least its rows up to a commit.
