@@ -138,10 +138,10 @@ type reader struct {
 
 func (r *reader) Read(into []byte) (int, error) {
 	n, err := r.ReadCloser.Read(into)
-	if r.read += int64(n); err == io.EOF && r.read != r.Size {
+	if r.read += int64(n); errors.Is(err, io.EOF) && r.read != r.Size {
 		return n, changed(r.Key)
 	}
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		err = failure("read", r.Key, err)
 	}
 	return n, err

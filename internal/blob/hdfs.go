@@ -14,13 +14,11 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 	"github.com/colinmarc/hdfs/v2/hadoopconf"
-
-	"github.com/freshetdb/freshet/internal/fault"
-
 	krb "github.com/jcmturner/gokrb5/v8/client"
-
 	krbconfig "github.com/jcmturner/gokrb5/v8/config"
 	"github.com/jcmturner/gokrb5/v8/keytab"
+
+	"github.com/freshetdb/freshet/internal/fault"
 )
 
 // cluster is a store in HDFS.

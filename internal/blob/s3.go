@@ -15,10 +15,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/freshetdb/freshet/internal/fault"
-
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 // An object of more than partBytes is sent in parts.

@@ -3,9 +3,9 @@ package engine
 import (
 	"fmt"
 
-	"github.com/freshetdb/freshet/internal/types"
-
 	duckdb "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/freshetdb/freshet/internal/types"
 )
 
 // Batch is rows in the executor's form, which any goroutine can make ahead of the query that takes them.

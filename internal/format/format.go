@@ -2,6 +2,7 @@
 package format
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -111,7 +112,7 @@ func (o *Options) Blocks(text io.Reader, origin fmt.Stringer, size, limit int) i
 		next, buffer, skip := Block{Origin: origin}, make([]byte, 0, size), o.Skip
 		for first := true; ; {
 			n, err := Fill(text, buffer[len(buffer):cap(buffer)])
-			if err != nil && err != io.EOF {
+			if err != nil && !errors.Is(err, io.EOF) {
 				yield(Block{}, err)
 				return
 			}

@@ -83,7 +83,9 @@ func TestCSVReadsBackWhereverABlockEnds(t *testing.T) {
 			text, _ = o.AppendCSV(text, rows[len(rows)-1])
 		}
 		same := func(record decoded, row []Field) bool {
-			return slices.EqualFunc(record.fields, row, func(a, b Field) bool { return (a.Form == Null) == (b.Form == Null) && (a.Form == Null || a.Text == b.Text) })
+			return slices.EqualFunc(record.fields, row, func(a, b Field) bool {
+				return (a.Form == Null) == (b.Form == Null) && (a.Form == Null || a.Text == b.Text)
+			})
 		}
 		if got := decodeEverywhere(t, o, string(text)); !slices.EqualFunc(got, rows[o.Skip:], same) {
 			t.Fatalf("%q was read as %q", text, fmt.Sprint(got))
@@ -106,7 +108,9 @@ func TestJSONReadsBackWhereverABlockEnds(t *testing.T) {
 		}
 		text := []string{strings.Join(documents, "\n"), strings.Join(documents, ""), "[" + strings.Join(documents, ",\n") + "]\n"}[round%3]
 		got := decodeEverywhere(t, &Options{Kind: JSON}, text)
-		if !slices.EqualFunc(got, want, func(record decoded, a string) bool { return record.problem == "" && record.fields[0] == Field{a, Quoted} }) {
+		if !slices.EqualFunc(got, want, func(record decoded, a string) bool {
+			return record.problem == "" && record.fields[0] == Field{a, Quoted}
+		}) {
 			t.Fatalf("%q was read as %q", text, fmt.Sprint(got))
 		}
 	}

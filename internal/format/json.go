@@ -29,7 +29,7 @@ func stringEnd(text string, at int) (end int, special bool) {
 		// The lowest mark is that of the first byte that is a quote, a backslash or a control character.
 		for ; at+8 < len(text); at += 8 {
 			word := wordAt(text, at)
-			if marks := (((word^'"'*ones) - ones) | ((word^'\\'*ones) - ones) | (word - ' '*ones)) &^ word & (0x80 * ones); marks != 0 {
+			if marks := (((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones) | (word - ' '*ones)) &^ word & (0x80 * ones); marks != 0 {
 				at += bits.TrailingZeros64(marks) / 8
 				break
 			}

@@ -138,7 +138,7 @@ type decompressed struct{ from io.Reader }
 
 func (d decompressed) Read(into []byte) (int, error) {
 	n, err := d.from.Read(into)
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		err = decompressionFailure(err)
 	}
 	return n, err

@@ -49,7 +49,7 @@ func list(text string) []string {
 
 func (s Source) client(more ...kgo.Opt) (*kgo.Client, error) {
 	for name := range s {
-		if rest, ok := strings.CutPrefix(name, "property."); !(ok && slices.Contains(properties, rest)) && !slices.Contains([]string{Brokers, Topic, Partitions, Offsets}, name) {
+		if rest, ok := strings.CutPrefix(name, "property."); (!ok || !slices.Contains(properties, rest)) && !slices.Contains([]string{Brokers, Topic, Partitions, Offsets}, name) {
 			return nil, fault.New(fault.Unsupported, "the Kafka property %.60q is not supported", name)
 		}
 	}

@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// heldBytes is the size from which a text goes to disk, and MaxBytes the most that it may have, once it is decompressed.
+	// heldBytes is the size from which a text goes to disk, and maxBytes the most that it may have, once it is decompressed.
 	heldBytes = 1 << 20
-	MaxBytes  = 100 << 30
+	maxBytes  = 100 << 30
 	// The disk's room is checked each roomBytes.
 	roomBytes = 32 << 20
 )
@@ -59,7 +59,7 @@ func (s *Spools) receive(from io.Reader, onDisk bool, grown func(Spool)) (spool 
 	var file *os.File
 	for more := true; more && err == nil; {
 		var n int
-		if n, err = format.Fill(from, buffer[:]); err == io.EOF {
+		if n, err = format.Fill(from, buffer[:]); errors.Is(err, io.EOF) {
 			more, err = false, nil
 		}
 		if err == nil && file == nil && !more && !onDisk {
@@ -73,8 +73,8 @@ func (s *Spools) receive(from io.Reader, onDisk bool, grown func(Spool)) (spool 
 			// Without O_TRUNC, for which ext4 would write the file out as it is closed.
 			file, err = os.OpenFile(s.Path(spool), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		}
-		if spool.Bytes += int64(n); spool.Bytes > MaxBytes {
-			err = fault.New(fault.TooLarge, "a load may have at most %s", humanize.IBytes(MaxBytes))
+		if spool.Bytes += int64(n); spool.Bytes > maxBytes {
+			err = fault.New(fault.TooLarge, "a load may have at most %s", humanize.IBytes(maxBytes))
 		}
 		if err == nil {
 			_, err = file.Write(buffer[:n])

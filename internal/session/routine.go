@@ -120,24 +120,24 @@ func pause(ctx context.Context, duration time.Duration) {
 	}
 }
 
-// logIn returns a session of the job's definer.
-func (r *routine) logIn() (*Session, error) {
-	definer, s := r.service.Accounts().Account(r.Definer), r.service.Open()
+// logIn makes a session that of the job's definer.
+func (r *routine) logIn(s *Session) error {
+	definer := r.service.Accounts().Account(r.Definer)
 	if definer == nil {
-		return s, fault.New(fault.AccessDenied, "its definer %v was dropped; ALTER the job to take it over", r.Definer)
+		return fault.New(fault.AccessDenied, "its definer %v was dropped; ALTER the job to take it over", r.Definer)
 	}
 	s.roles, s.settings.readOnly = &auth.Selection{}, false
-	return s, s.LogIn(definer, "routine load", nil)
+	return s.LogIn(definer, "routine load", nil)
 }
 
 func (r *routine) consume(ctx context.Context) (err error) {
 	defer fault.Recover(&err)
-	s, err := r.logIn()
+	s := r.service.Open()
 	defer s.Close()
 	statement, allowed, window, loadErr := bind.JobLoad(r.Job)
 	source, sourceErr := r.service.sourceOf(r.Job)
 	progress, progressErr := r.service.Loads.Progress(r.Job)
-	if err := cmp.Or(err, loadErr, sourceErr, progressErr); err != nil {
+	if err := cmp.Or(r.logIn(s), loadErr, sourceErr, progressErr); err != nil {
 		return err
 	}
 	consumer, err := source.Consume(progress.Offsets, int32(max(r.service.Store.Limits.RecordBytes/heldShare/4, 64<<10)))

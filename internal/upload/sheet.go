@@ -103,8 +103,8 @@ func (f *csvFile) fits(record *format.Record) bool {
 
 // each passes visit the rows of data. Blank rows, and the headings where they come again, are none.
 func (f *csvFile) each(doing string, visit func(record *format.Record, line int64) error) error {
-	decoder, _ := f.layout.Decoder(nil, nil) // only JSON's can fail
-	lines := lineCounter{Options: &f.layout.Options}
+	decoder, _ := f.Decoder(nil, nil) // only JSON's can fail
+	lines := lineCounter{Options: &f.Options}
 	return f.read(f.path, doing, true, func(text io.Reader) error {
 		for block, err := range f.Blocks(text, nil, blockBytes, recordBytes) {
 			if err == nil {
@@ -171,8 +171,8 @@ func (s *sheet) candidates(column *survey) (found []int) {
 	}
 	for _, at := range all {
 		chosen := map[string]string{"--decimal": s.Decimal, "--date-order": s.DateOrder}[styles[at].flag]
-		fits := column.misses[at] == fewest && (s.Loader.columns != nil || !column.guesses[at].IsText())
-		if chosen == styles[at].name && s.Loader.columns != nil || fits && (chosen == "" || chosen == styles[at].name) {
+		fits := column.misses[at] == fewest && (s.columns != nil || !column.guesses[at].IsText())
+		if chosen == styles[at].name && s.columns != nil || fits && (chosen == "" || chosen == styles[at].name) {
 			found = append(found, at)
 		}
 	}
@@ -190,7 +190,7 @@ func (s *sheet) decide() error {
 	for _, column := range s.surveys {
 		found := s.candidates(column)
 		if column.style, column.of = -1, new(format.Guess).Type(); found == nil {
-			if fewest := slices.Min(column.misses[:]); s.Loader.columns == nil && fewest > 0 && 2*fewest <= column.cells {
+			if fewest := slices.Min(column.misses[:]); s.columns == nil && fewest > 0 && 2*fewest <= column.cells {
 				_, _ = fmt.Fprintf(s.Warnings, "warning: the column %s becomes text, because %s\n", column.name, column.firstMisses[slices.Index(column.misses[:], fewest)])
 			}
 			continue

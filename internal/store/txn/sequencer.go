@@ -73,6 +73,7 @@ type group struct {
 	records  []*commitlog.Record
 	encoded  [][]byte
 	buffer   []byte
+	prober   rows.Prober
 	// written and removed are what the admitted requests do, by key and, without keys, by id.
 	written map[string]commitlog.Image
 	removed map[rowName]bool
@@ -241,7 +242,7 @@ func (g *group) current(change *commitlog.Change, table *Table, snapshot uint64,
 	if table.Commit <= snapshot || table.Visible.Contains(before.ID) {
 		return before, nil
 	}
-	return latest.rows.Get(change.Key)
+	return g.prober.Get(latest.rows, change.Key)
 }
 
 func (s *Store) commitGroup(g *group) {

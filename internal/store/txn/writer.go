@@ -28,6 +28,7 @@ type Writer struct {
 	store    *Store
 	snapshot *Snapshot
 	table    *Table
+	prober   rows.Prober
 	pending
 	// latest finds the last operation on a key. It is built when it is first needed.
 	latest  map[string]int
@@ -74,7 +75,7 @@ func (w *Writer) get(key string) (commitlog.Image, error) {
 	if image := w.private(key); image.ID != 0 {
 		return image, nil
 	}
-	return w.snapshot.rows.Get(key)
+	return w.prober.Get(w.snapshot.rows, key)
 }
 
 // keysIn lists, in order, the keys of a span that the transaction has written.
