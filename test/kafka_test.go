@@ -171,3 +171,22 @@ func TestKafkaWithSASLAndTLS(t *testing.T) {
 		t.Error("the password can be read")
 	}
 }
+
+func TestARoutineLoadHasItsDefinersRights(t *testing.T) {
+	t.Parallel()
+	s, b := start(t), startBrokers(t, nil)
+	db, create := connect(t, s.Address()), "CREATE ROUTINE LOAD test.job ON t "+b.from("")
+	check(t, rig.Exec(db, createLoaded, "CREATE USER u IDENTIFIED BY 'p'", "CREATE USER other IDENTIFIED BY 'p'", "GRANT SELECT ON test.t TO other"))
+	user, other := s.login("u", "p"), s.login("other", "p")
+	for _, grant := range []string{"INSERT ON test.t", "URL ON SYSTEM"} {
+		equal(t, code(rig.Exec(user, create)), 1227)
+		check(t, rig.Exec(db, "GRANT "+grant+" TO u"))
+	}
+	check(t, rig.Exec(user, create))
+	equal(t, code(rig.Exec(other, "PAUSE ROUTINE LOAD FOR test.job")), 1227)
+	equal(t, ask(t, session(t, other, "USE test"), "SHOW ROUTINE LOAD"), "[]")
+	check(t, rig.Exec(db, "REVOKE INSERT ON test.t FROM u"))
+	check(t, b.produce(0, lines(0, 1)))
+	awaitAnswer(t, db, "SHOW ROUTINE LOAD", "you need INSERT")
+	equal(t, ask(t, db, "SELECT count(*) FROM t"), "0")
+}

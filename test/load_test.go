@@ -140,6 +140,25 @@ func TestStreamLoadHeaders(t *testing.T) {
 	})
 }
 
+func TestALoadFollowsItsTablesRules(t *testing.T) {
+	eachWay(t, func(t *testing.T, s *server, db *sql.DB) {
+		// Each case has a table, a body, what to select, the answer, and headers.
+		for _, c := range [][]string{
+			{"(k INT, s BIGINT SUM, b BITMAP BITMAP_UNION) AGGREGATE KEY (k)", "1\t2\n1\t5\n", "k, s, bitmap_count(b)", "1 7 2", "columns", "k, s, b = to_bitmap(s)"},
+			{"(k BIGINT NOT NULL AUTO_INCREMENT, x INT, a ARRAY<INT>, y INT AS x + 1) PRIMARY KEY (k)", `{"x": 5, "a": [3]}`, "*", "1 5 [3] 6", "format", "json"},
+			{
+				"(k INT) PARTITION BY RANGE (k) (PARTITION p VALUES LESS THAN (5), PARTITION q VALUES LESS THAN (9))", "1\n6\n10\n", "*", "1",
+				"partitions", "p", "max_filter_ratio", "0.7",
+			},
+			{"(at DATETIME, n INT)", "0\n", "at", "1970-01-01 08:00:00", "columns", "n, at = from_unixtime(n)", "timezone", "Asia/Shanghai"},
+		} {
+			check(t, rig.Exec(db, "DROP TABLE IF EXISTS t", "CREATE TABLE t "+c[0]))
+			equal(t, streamLoad(t, s.URL, c[1], c[4:]...).Message, "OK")
+			equal(t, ask(t, db, "SELECT "+c[2]+" FROM t"), c[3])
+		}
+	})
+}
+
 func TestALoadIsAllOrNothingAndNamesWhatItRejects(t *testing.T) {
 	eachWay(t, func(t *testing.T, s *server, db *sql.DB) {
 		check(t, rig.Exec(db, createLoaded, "CREATE MATERIALIZED VIEW c AS SELECT s, count(*) n FROM t GROUP BY s", "CREATE USER u IDENTIFIED BY 'p'"))
@@ -282,6 +301,7 @@ func TestALoadNeedsThePrivilegesForWhatItDoes(t *testing.T) {
 		return s.request("PUT", "/api/test/t/_stream_load", "", text, append(as("u", "p"), "format", "json")...)
 	}
 	contains(t, send(`{"k": 2}`), "403 ")
+	equal(t, code(rig.Exec(s.login("u", "p"), "LOAD DATA LOCAL INFILE 'f' INTO TABLE test.t")), 1227)
 	check(t, rig.Exec(db, "GRANT INSERT ON test.t TO u"))
 	contains(t, send(`{"k": 2}`), `"Success"`)
 	contains(t, send(`{"k": 1, "__op": 1}`), "DELETE")
