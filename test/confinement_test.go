@@ -68,6 +68,36 @@ func TestAURLNeedsItsOwnPrivilege(t *testing.T) {
 	equal(t, calls.Load(), 0)
 }
 
+func TestTheServersCredentialsAreNeverLent(t *testing.T) {
+	var calls, signed atomic.Int64
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if calls.Add(1); r.Header.Get("Authorization") != "" {
+			signed.Add(1)
+		}
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	defer remote.Close()
+	t.Setenv("AWS_ENDPOINT_URL", remote.URL)
+	t.Setenv("AWS_ACCESS_KEY_ID", "the-servers")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "own")
+	s := start(t)
+	root := s.login("root", rig.Password)
+	check(t, rig.Exec(root, "CREATE USER u IDENTIFIED BY 'p'"))
+	read := func(more string) uint16 {
+		return code(rig.Exec(s.login("u", "p"), `SELECT * FROM FILES("path" = "s3://bucket/k"`+more+")"))
+	}
+	equal(t, read(""), 1227)
+	check(t, rig.Exec(root, "GRANT URL ON SYSTEM TO u"))
+	for _, lending := range []string{"use_instance_profile", "use_aws_sdk_default_behavior", "iam_role_arn"} {
+		equal(t, read(`, "aws.s3.`+lending+`" = "true"`), 1227)
+	}
+	equal(t, calls.Load(), 0)
+	equal(t, read(""), 1430)
+	equal(t, fmt.Sprint(calls.Load() > 0, signed.Load()), "true 0")
+	equal(t, read(`, "aws.s3.access_key" = "the-users", "aws.s3.secret_key" = "own"`), 1430)
+	equal(t, signed.Load() > 0, true)
+}
+
 func TestTheExecutorsOwnNamesAreOutOfReach(t *testing.T) {
 	t.Parallel()
 	db := connect(t, start(t).Address())
