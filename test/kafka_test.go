@@ -58,7 +58,8 @@ func awaitAnswer(t *testing.T, db *sql.DB, query, part string) {
 
 func TestKafkaLoadsOnceAcrossKillsErrorsAndNewPartitions(t *testing.T) {
 	t.Parallel()
-	rounds, dir, b := int32(6), t.TempDir(), startBrokers(t, nil)
+	// A purge restarts the sequence numbers of an idempotent producer, and the brokers would then drop new messages as repeats.
+	rounds, dir, b := int32(6), t.TempDir(), startBrokers(t, nil, kgo.DisableIdempotentWrite())
 	if testing.Short() {
 		rounds = 2
 	}
