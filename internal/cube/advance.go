@@ -61,7 +61,7 @@ func (c *cube) follow(snapshot *txn.Snapshot) bool {
 	version := versionOf(c.tablesIn(c.held))
 	for _, delta := range deltas {
 		if c.joiner != nil && delta.Table.Schema.ID == c.links[0].Table.ID {
-			if err := c.joiner.apply(delta.Changes, c.take); err != nil {
+			if err := c.joiner.relay(delta.Changes, c.take); err != nil {
 				c.fail(err)
 				return true
 			}

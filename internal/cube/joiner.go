@@ -1,6 +1,7 @@
 package cube
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -98,6 +99,48 @@ func (j *joiner) meets(conditions []plan.Evaluator) (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+// relayRecords is how many records are worth handing to another goroutine.
+const relayRecords = 512
+
+// relay is apply. Where the changes are many, one goroutine joins them while another takes the records.
+func (j *joiner) relay(changes []commitlog.Change, take func(record types.Row, retract bool)) (err error) {
+	if len(changes) < 4*relayRecords {
+		return j.apply(changes, take)
+	}
+	type block struct {
+		values   types.Row
+		retracts []bool
+	}
+	const blocks = 8
+	full, empty := make(chan block, blocks), make(chan block, blocks)
+	for range blocks {
+		empty <- block{}
+	}
+	var failure error
+	go func() {
+		defer close(full)
+		next := <-empty
+		failure = j.apply(changes, func(record types.Row, retract bool) {
+			if next.values, next.retracts = append(next.values, record...), append(next.retracts, retract); len(next.retracts) == relayRecords {
+				full <- next
+				next = <-empty
+			}
+		})
+		full <- next
+	}()
+	takeAll := func(next block) {
+		defer fault.Recover(&err)
+		for i := 0; i < len(next.retracts) && err == nil; i++ {
+			take(next.values[i*len(j.values):][:len(j.values)], next.retracts[i])
+		}
+	}
+	for next := range full {
+		takeAll(next)
+		empty <- block{next.values[:0], next.retracts[:0]}
+	}
+	return cmp.Or(failure, err)
 }
 
 // apply passes take the records that some changes to the facts retract and add.
