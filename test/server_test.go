@@ -86,6 +86,11 @@ func eager(config *node.Config) {
 	config.Budget.Store.DeadRows, config.Budget.Store.CompactionInterval = 1, 20*time.Millisecond
 }
 
+// smallFiles cuts the lake's files and their row groups short, and copies whatever is read twice.
+func smallFiles(config *node.Config) {
+	config.Budget.Lake.FileBytes, config.Budget.Lake.GroupBytes, config.Budget.Lake.CopyRows = 1<<20, 1, 1
+}
+
 func start(t testing.TB, options ...func(*node.Config)) *server {
 	s := &server{t: t, web: http.Client{Transport: &http.Transport{}}, config: node.Config{
 		DataDir: t.TempDir(), ImportDir: t.TempDir(), Host: "127.0.0.1", Budget: node.NewBudget(1 << 30),

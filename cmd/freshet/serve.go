@@ -24,12 +24,14 @@ import (
 // nodeFlags are the flags of a command that runs a server.
 type nodeFlags struct {
 	node.Config
-	memoryLimit, maxPacket string
+	memoryLimit, cacheSize, maxPacket string
 }
 
 func addNodeFlags(command *cobra.Command) *nodeFlags {
 	f, flags := &nodeFlags{}, command.Flags()
 	flags.StringVar(&f.ImportDir, "import-dir", "", "the only local directory that FILES() may reach")
+	flags.StringVar(&f.Lake, "lake", "", "the cold tier: a path, s3://bucket/prefix or hdfs://host:port/path (default lake in the data directory)")
+	flags.StringVar(&f.cacheSize, "cache-size", "", "the most disk for the lake's cache, such as 20GiB (default a fifth of the disk)")
 	flags.StringVar(&f.Host, "listen", "127.0.0.1", "the address to listen on")
 	flags.IntVar(&f.SQLPort, "sql-port", 9030, "the port of the MySQL protocol")
 	flags.IntVar(&f.HTTPPort, "http-port", 8030, "the port of the HTTP API")
@@ -65,6 +67,9 @@ func (f *nodeFlags) configure() error {
 	f.ProcessBytes, f.Budget, f.Logger = limit, node.NewBudget(limit), slog.New(slog.NewTextHandler(os.Stderr, nil))
 	packet, err := size("--max-allowed-packet", f.maxPacket, int64(f.Budget.StatementBytes), 1<<10, min(limit/128, 1<<30))
 	if f.Budget.StatementBytes = int(packet); err != nil {
+		return err
+	}
+	if f.CacheBytes, err = size("--cache-size", f.cacheSize, 0, node.MinCacheBytes, 1<<60); err != nil {
 		return err
 	}
 	if f.MaxConnections < 1 || f.MaxFailedLogins < 0 {

@@ -29,6 +29,7 @@ const (
 	CreateView
 	CreateCube
 	CreateGroup
+	CreateVolume
 	Impersonate
 	// File is reading the import directory, and URL making the server call another.
 	File
@@ -43,7 +44,7 @@ const (
 )
 
 var privilegeNames = strings.Split("SELECT,INSERT,UPDATE,DELETE,EXPORT,REFRESH,ALTER,DROP,USAGE,CREATE DATABASE,CREATE TABLE,CREATE VIEW,"+
-	"CREATE MATERIALIZED VIEW,CREATE RESOURCE GROUP,IMPERSONATE,FILE,URL,OPERATE,NODE,GRANT", ",")
+	"CREATE MATERIALIZED VIEW,CREATE RESOURCE GROUP,CREATE STORAGE VOLUME,IMPERSONATE,FILE,URL,OPERATE,NODE,GRANT", ",")
 
 // PrivilegeNamed finds a privilege by its name in upper case; 0 if there is none.
 func PrivilegeNamed(name string) Privileges {
@@ -90,20 +91,22 @@ const (
 	View     Kind = "VIEW"
 	Cube     Kind = "MATERIALIZED VIEW"
 	Group    Kind = "RESOURCE GROUP"
+	Volume Kind = "STORAGE VOLUME"
 	User     Kind = "USER"
 )
 
 // Kinds lists them all.
-var Kinds = []Kind{System, Catalog, Database, Table, View, Cube, Group, User}
+var Kinds = []Kind{System, Catalog, Database, Table, View, Cube, Group, Volume, User}
 
 var applicable = map[Kind]Privileges{
-	System:   CreateGroup | File | URL | Operate,
+	System:   CreateGroup | CreateVolume | File | URL | Operate,
 	Catalog:  Usage | CreateDatabase,
 	Database: Alter | Drop | CreateTable | CreateView | CreateCube,
 	Table:    Select | Insert | Update | Delete | Export | Alter | Drop,
 	View:     Select | Alter | Drop,
 	Cube:     Select | Refresh | Alter | Drop,
 	Group:    Usage | Alter | Drop,
+	Volume: Usage | Alter | Drop,
 	User:     Impersonate,
 }
 

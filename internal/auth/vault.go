@@ -72,28 +72,28 @@ type claims struct {
 }
 
 // signature covers the user's id and verifier, so that a token ends with the user or the password.
-func (v *Vault) signature(body string, user *Account) string {
+func (v *Vault) signature(body, scope string, user *Account) string {
 	mac := hmac.New(sha256.New, v.signing)
-	_, _ = fmt.Fprintf(mac, "%s %d %x %x", body, user.ID, user.Verifier.Native, user.Verifier.SHA2) // a hash takes all
+	_, _ = fmt.Fprintf(mac, "%s%s %d %x %x", body, scope, user.ID, user.Verifier.Native, user.Verifier.SHA2) // a hash takes all
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// Token returns a bearer token that stands for a user until a time.
-func (v *Vault) Token(user *Account, expires time.Time) string {
+// Token returns a bearer token that stands for a user until a time, in a scope that is empty or a path.
+func (v *Vault) Token(user *Account, expires time.Time, scope string) string {
 	content, _ := json.Marshal(claims{user.Identity, expires.UnixMilli()}) // strings and numbers cannot fail
 	body := base64.RawURLEncoding.EncodeToString(content)
-	return body + "." + v.signature(body, user)
+	return body + "." + v.signature(body, scope, user)
 }
 
 // Bearer returns the user that a token stands for now; nil if there is none.
-func (v *Vault) Bearer(token string, in *Directory) *Account {
+func (v *Vault) Bearer(token, scope string, in *Directory) *Account {
 	body, signature, _ := strings.Cut(token, ".")
 	content, err := base64.RawURLEncoding.DecodeString(body)
 	var claimed claims
 	if err != nil || json.Unmarshal(content, &claimed) != nil || claimed.Expires <= time.Now().UnixMilli() {
 		return nil
 	}
-	if user := in.Account(claimed.Identity); user != nil && hmac.Equal([]byte(signature), []byte(v.signature(body, user))) {
+	if user := in.Account(claimed.Identity); user != nil && hmac.Equal([]byte(signature), []byte(v.signature(body, scope, user))) {
 		return user
 	}
 	return nil

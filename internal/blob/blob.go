@@ -4,12 +4,14 @@ package blob
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"io"
 	"io/fs"
 	"maps"
 	"net"
 	"os"
+	"os/user"
 	"path"
 	"slices"
 	"strings"
@@ -37,6 +39,8 @@ type Store interface {
 	Glob(ctx context.Context, pattern string) ([]Object, error)
 	// Open reads an object. It fails if that has changed since it was listed.
 	Open(ctx context.Context, object Object) (io.ReadCloser, error)
+	// Read reads some bytes of an object that never changes.
+	Read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
 	// Put writes an object, which appears whole or not at all.
 	Put(ctx context.Context, key string, content *io.SectionReader) error
 	Delete(ctx context.Context, key string) error
@@ -63,6 +67,41 @@ func OpenRemote(ctx context.Context, url string, properties map[string]string, u
 		err = fault.New(fault.Unsupported, "the scheme %.20s:// is not supported; use s3, hdfs or file", scheme)
 	}
 	return store, strings.TrimSuffix(key, "/"), err
+}
+
+// OpenOwn returns the store of a directory or a URL, and its key there. It has the credentials of the server's environment.
+func OpenOwn(ctx context.Context, url string) (Store, string, error) {
+	if dir, local := strings.CutPrefix(url, "file://"); local {
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return nil, "", failure("make", dir, err)
+		}
+		store, err := OpenDirectory(dir)
+		return store, "", failure("reach", dir, err)
+	}
+	if !strings.HasPrefix(url, "hdfs://") {
+		store, key, err := OpenRemote(ctx, url, nil, "")
+		if err == nil {
+			err = store.(*bucket).useEnvironment(ctx)
+		}
+		return store, key, err
+	}
+	name := os.Getenv("HADOOP_USER_NAME")
+	if own, err := user.Current(); name == "" && err == nil {
+		name = own.Username
+	}
+	keytab, _ := os.ReadFile(strings.TrimPrefix(os.Getenv("KRB5_CLIENT_KTNAME"), "FILE:")) // Kerberos says if it is needed
+	return OpenRemote(ctx, url, map[string]string{"kerberos_principal": name, "kerberos_keytab_content": base64.StdEncoding.EncodeToString(keytab)}, name)
+}
+
+// section reads a part of a file that can seek, and closes that at the end.
+func section(file io.ReadSeekCloser, key string, offset, length int64) (io.ReadCloser, error) {
+	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+		return nil, errors.Join(failure("read", key, err), file.Close())
+	}
+	return &reader{ReadCloser: struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(file, length), file}, Object: Object{Key: key, Size: length}}, nil
 }
 
 // PutFile writes a local file as an object.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -20,7 +21,7 @@ import (
 type Directory struct {
 	// given is the directory's absolute path, and resolved the same without links.
 	given, resolved string
-	excluded        string
+	excluded        []string
 }
 
 // OpenDirectory returns the store in an existing directory.
@@ -36,8 +37,8 @@ func OpenDirectory(dir string) (*Directory, error) {
 // Path returns the directory's path, without links.
 func (d *Directory) Path() string { return d.resolved }
 
-// Exclude puts one tree, which need not exist yet, out of reach.
-func (d *Directory) Exclude(dir string) { d.excluded = dir }
+// Exclude puts a tree, which need not exist yet, out of reach.
+func (d *Directory) Exclude(dir string) { d.excluded = append(d.excluded, dir) }
 
 func within(dir, path string) bool {
 	inside, err := filepath.Rel(dir, path)
@@ -76,8 +77,11 @@ func (d *Directory) Local(key string) (string, error) {
 			return "", outside(key)
 		}
 	}
-	excluded, _ := filepath.EvalSymlinks(d.excluded)
-	if err == nil && (!within(d.resolved, local) || d.excluded != "" && within(excluded, local)) {
+	holds := func(tree string) bool {
+		resolved, _ := filepath.EvalSymlinks(tree)
+		return within(cmp.Or(resolved, tree), local)
+	}
+	if err == nil && (!within(d.resolved, local) || slices.ContainsFunc(d.excluded, holds)) {
 		return "", outside(key)
 	}
 	return local, err
@@ -118,14 +122,9 @@ func (d *Directory) Glob(ctx context.Context, pattern string) ([]Object, error) 
 
 // Open implements Store.
 func (d *Directory) Open(_ context.Context, object Object) (io.ReadCloser, error) {
-	root, inside, err := d.rooted(object.Key)
+	file, err := d.open(object.Key)
 	if err != nil {
 		return nil, err
-	}
-	defer root.Close()
-	file, err := root.Open(inside)
-	if err != nil {
-		return nil, failure("read", object.Key, err)
 	}
 	info, err := file.Stat()
 	if err == nil {
@@ -135,6 +134,25 @@ func (d *Directory) Open(_ context.Context, object Object) (io.ReadCloser, error
 		return nil, errors.Join(err, file.Close())
 	}
 	return &reader{ReadCloser: file, Object: object}, nil
+}
+
+// Read implements Store.
+func (d *Directory) Read(_ context.Context, key string, offset, length int64) (io.ReadCloser, error) {
+	file, err := d.open(key)
+	if err != nil {
+		return nil, err
+	}
+	return section(file, key, offset, length)
+}
+
+func (d *Directory) open(key string) (*os.File, error) {
+	root, inside, err := d.rooted(key)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	file, err := root.Open(inside)
+	return file, failure("read", key, err)
 }
 
 // rooted returns a key's place under a root, which no link that is made meanwhile can lead out of.
@@ -167,8 +185,10 @@ func (d *Directory) Put(_ context.Context, key string, content *io.SectionReader
 			_ = root.Remove(hidden) // the first failure says more
 		}
 	}
-	if err == nil {
-		if file, err = root.Open(path.Dir(inside)); err == nil {
+	// Any of its folders may be new.
+	for err == nil && inside != "." {
+		inside = path.Dir(inside)
+		if file, err = root.Open(inside); err == nil {
 			err = errors.Join(file.Sync(), file.Close())
 		}
 	}

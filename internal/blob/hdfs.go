@@ -54,10 +54,10 @@ func openHDFS(ctx context.Context, host string, properties map[string]string, us
 	// Every connection ends with the context, which the client does not take.
 	options.NamenodeDialFunc = func(_ context.Context, network, address string) (net.Conn, error) {
 		connection, err := dial(ctx, network, address)
-		if err == nil {
-			context.AfterFunc(ctx, func() { _ = connection.Close() })
+		if err != nil {
+			return nil, err
 		}
-		return connection, err
+		return watchedConn{connection, context.AfterFunc(ctx, func() { _ = connection.Close() })}, nil
 	}
 	options.DatanodeDialFunc, options.User = options.NamenodeDialFunc, cmp.Or(others["username"], others["hadoop.username"], user)
 	if options.KerberosClient != nil {
@@ -72,6 +72,17 @@ func openHDFS(ctx context.Context, host string, properties map[string]string, us
 		return nil, failure("reach", "hdfs://"+host, err)
 	}
 	return c, nil
+}
+
+// watchedConn is a connection that a context knows of until it is closed.
+type watchedConn struct {
+	net.Conn
+	unwatch func() bool
+}
+
+func (c watchedConn) Close() error {
+	c.unwatch()
+	return c.Conn.Close()
 }
 
 func logInToKerberos(properties map[string]string) (*krb.Client, error) {
@@ -130,6 +141,17 @@ func (c *cluster) Open(_ context.Context, object Object) (io.ReadCloser, error) 
 		return nil, failure("read", object.Key, err)
 	}
 	return &reader{ReadCloser: file, Object: object}, nil
+}
+
+func (c *cluster) Read(_ context.Context, key string, offset, length int64) (io.ReadCloser, error) {
+	file, err := c.client.Open("/" + key)
+	if err == nil {
+		err = checkReadable(key, file.Stat().Sys().(*hdfs.FileStatus))
+	}
+	if err != nil {
+		return nil, failure("read", key, err)
+	}
+	return section(file, key, offset, length)
 }
 
 func (c *cluster) Put(ctx context.Context, key string, content *io.SectionReader) error {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
@@ -41,7 +42,7 @@ func openS3(name string, properties map[string]string) (Store, error) {
 	for i := range known {
 		known[i] = "aws.s3." + known[i]
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dial, DisableCompression: true, MaxIdleConnsPerHost: 16}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dial, DisableCompression: true, MaxIdleConnsPerHost: 64}
 	options := s3.Options{
 		Region: cmp.Or(get("region"), "us-east-1"), Credentials: aws.AnonymousCredentials{},
 		HTTPClient:                 &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
@@ -58,6 +59,15 @@ func openS3(name string, properties map[string]string) (Store, error) {
 	}
 	options.UsePathStyle = strings.EqualFold(cmp.Or(get("enable_path_style_access"), fmt.Sprint(options.BaseEndpoint != nil)), "true")
 	return &bucket{&name, s3.New(options), transport}, unknownProperty(properties, known...)
+}
+
+// useEnvironment takes the credentials and the region from where the AWS SDK finds them.
+func (b *bucket) useEnvironment(ctx context.Context) error {
+	found, err := config.LoadDefaultConfig(ctx)
+	b.client = s3.New(b.client.Options(), func(options *s3.Options) {
+		options.Credentials, options.Region = found.Credentials, cmp.Or(found.Region, options.Region)
+	})
+	return failure("find", "the server's credentials", err)
 }
 
 // plain leaves the store's own words of an error.
@@ -117,6 +127,14 @@ func (b *bucket) Open(ctx context.Context, object Object) (io.ReadCloser, error)
 		return nil, failure("read", object.Key, plain(err))
 	}
 	return &reader{ReadCloser: got.Body, Object: object}, nil
+}
+
+func (b *bucket) Read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
+	got, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &key, Range: new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))})
+	if err != nil {
+		return nil, failure("read", key, plain(err))
+	}
+	return &reader{ReadCloser: got.Body, Object: Object{Key: key, Size: length}}, nil
 }
 
 func (b *bucket) Put(ctx context.Context, key string, content *io.SectionReader) (err error) {

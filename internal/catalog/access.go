@@ -40,6 +40,8 @@ func (c *Catalog) Has(o auth.Object) bool {
 		return o == TheCatalog
 	case o.Kind == auth.Group:
 		return c.Groups[o.Name] != nil || o.Name == DefaultGroup
+	case o.Kind == auth.Volume:
+		return c.Volumes[o.Name] != nil || o.Name == BuiltInVolume
 	case o.Kind == auth.User:
 		return c.Accounts.Account(o.User()) != nil
 	}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -53,6 +54,11 @@ type Change struct {
 	PutJob      *Job              `json:"putJob,omitempty"`
 	PutGroup    *ResourceGroup    `json:"putGroup,omitempty"`
 	DropGroup   string            `json:"dropGroup,omitempty"`
+	PutVolume *Volume `json:"putVolume,omitempty"`
+	DropVolume string `json:"dropVolume,omitempty"`
+	DefaultVolume string `json:"defaultVolume,omitempty"`
+	// Identify gives the catalog its Identity, unless it has one.
+	Identify string `json:"identify,omitempty"`
 	SetGlobals  map[string]string `json:"setGlobals,omitempty"`
 }
 
@@ -83,6 +89,9 @@ func (c *Catalog) Apply(change *Change, id ID) (*Catalog, error) {
 		next.putCube(cube.FullName(), nil)
 	}
 	next.Accounts = next.Accounts.Follow(func(o auth.Object) (auth.Object, bool) { return o, next.Has(o) })
+	if len(c.Volumes) > 0 || change.DefaultVolume != "" {
+		return &next, next.checkVolumes()
+	}
 	return &next, nil
 }
 
@@ -140,9 +149,14 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 		return c.putGroup(change.PutGroup)
 	case change.DropGroup != "":
 		c.Groups = with(c.Groups, change.DropGroup, nil)
+	case change.PutVolume != nil:
+		c.Volumes = with(c.Volumes, change.PutVolume.Name, change.PutVolume)
+	case change.DropVolume != "":
+		c.Volumes = with(c.Volumes, change.DropVolume, nil)
 	case change.Accounts != nil:
 		c.Accounts, err = c.Accounts.Apply(change.Accounts)
 	}
+	c.DefaultVolume, c.Identity = cmp.Or(change.DefaultVolume, c.DefaultVolume), cmp.Or(c.Identity, change.Identify)
 	for name, value := range change.SetGlobals {
 		c.Globals = with(c.Globals, name, &value)
 	}

@@ -1,14 +1,10 @@
 package catalog
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
-
-	"github.com/freshetdb/freshet/internal/fault"
 )
 
 // Moment is a point in a store's history: a commit, and its time in microseconds since 1970.
@@ -39,20 +35,10 @@ func (m Moment) String() string {
 // HistoryRetention is the property that says how long a table's past can be read.
 const HistoryRetention = "history_retention"
 
-const longestHistory = 3660 * 24 * time.Hour
-
-var historyUnits = map[string]time.Duration{"SECOND": time.Second, "MINUTE": time.Minute, "HOUR": time.Hour, "DAY": 24 * time.Hour}
-
 // History returns the table's HistoryRetention.
 func (t *Table) History() (time.Duration, error) {
-	text := cmp.Or(t.Properties[HistoryRetention], "1 HOUR")
-	if words := strings.Fields(strings.ToUpper(text)); len(words) == 2 {
-		n, err := strconv.ParseUint(words[0], 10, 63)
-		if unit := historyUnits[strings.TrimSuffix(words[1], "S")]; err == nil && unit > 0 && time.Duration(n) <= longestHistory/unit {
-			return time.Duration(n) * unit, nil
-		}
-	}
-	return 0, fault.New(fault.Invalid, "%s must be a number and SECOND, MINUTE, HOUR or DAY, of at most ten years; it is %.40q", HistoryRetention, text)
+	period, err := t.Period(HistoryRetention, "1 HOUR")
+	return period.After(time.Time{}).Sub(time.Time{}), err
 }
 
 // CanRead reports whether the columns that the table shares with one that it replaced are stored alike.

@@ -112,6 +112,17 @@ type Index struct {
 // Keyed reports whether a key identifies at most one row.
 func (t *Table) Keyed() bool { return t.Model != DuplicateKey }
 
+// Order returns the ordinals of the columns by which a partition's rows are best sorted.
+func (t *Table) Order() (ordinals []int) {
+	if t.SortKey == nil {
+		return slices.Clone(t.Key)
+	}
+	for _, name := range t.SortKey {
+		ordinals = append(ordinals, t.Ordinal(name))
+	}
+	return ordinals
+}
+
 // Clone returns a copy whose lists of columns, keys, indexes and partitions, and whose properties, may be changed.
 func (t *Table) Clone() *Table {
 	clone := *t

@@ -1,6 +1,7 @@
 package cube
 
 import (
+	"context"
 	"math/bits"
 	"slices"
 	"sync"
@@ -92,7 +93,7 @@ const maxRowsInGo = 1 << 15
 // node returns the cells as a leaf of a plan.
 func (c *cells) node(output []*plan.Column, origin string) plan.Node {
 	if c.count > maxRowsInGo {
-		return &query.Relation{Output: output, Origin: origin, Source: func(inputs *engine.Inputs) (string, error) {
+		return &query.Relation{Output: output, Origin: origin, Source: func(_ context.Context, inputs *engine.Inputs) (string, error) {
 			return inputs.Relation(plan.Types(output), c.count, c.read), nil
 		}}
 	}

@@ -1,6 +1,7 @@
 package cube
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -109,8 +110,8 @@ func (d *definition) add(l *link) {
 // versions returns some rows of the link's table, all with one sign, in new columns.
 func (l *link) versions(rows txn.Rows, sign int64) plan.Node {
 	columns := like(l.Output)
-	scan := &query.Relation{Output: columns, Source: func(inputs *engine.Inputs) (string, error) {
-		return rows.Table.Scan(inputs, l.Table, l.Ordinals, rows.IDs)
+	scan := &query.Relation{Output: columns, Source: func(ctx context.Context, inputs *engine.Inputs) (string, error) {
+		return rows.Table.Scan(ctx, inputs, txn.Read{Schema: l.Table, Ordinals: l.Ordinals}, rows.IDs)
 	}}
 	return plan.NewProject(scan, append(plan.Exprs(columns), &plan.Literal{Of: l.sign.Of, Value: types.NewInt(sign)})...)
 }

@@ -39,7 +39,7 @@ func (s *Set) store(ctx context.Context, cells plan.Node) (*part, error) {
 }
 
 func (p *part) node(output []*plan.Column, origin string) plan.Node {
-	return &query.Relation{Output: output, Origin: origin, Source: func(*engine.Inputs) (string, error) { return p.table, nil }}
+	return &query.Relation{Output: output, Origin: origin, Source: func(context.Context, *engine.Inputs) (string, error) { return p.table, nil }}
 }
 
 func releaseAll(parts []*part) {

@@ -89,7 +89,7 @@ func (c *cuboid) refill(ctx context.Context, snapshot *txn.Snapshot, extreme int
 			return d.rowsAt(snapshot)
 		}
 		wanted := &query.Relation{Output: plan.NewProject(nil, groups...).Output}
-		wanted.Source = func(inputs *engine.Inputs) (string, error) {
+		wanted.Source = func(_ context.Context, inputs *engine.Inputs) (string, error) {
 			return inputs.Relation(append(plan.Types(wanted.Output), types.Of(types.Boolean)), len(cells), func(i int, dst types.Row) { c.readGroup(int(cells[i]), dst) }), nil
 		}
 		return &plan.Join{Kind: plan.SemiJoin, Left: d.rowsAt(snapshot), Right: wanted, On: sameValues(groups, plan.Exprs(wanted.Output))}

@@ -16,6 +16,7 @@ import (
 type Inputs struct {
 	handles []cgo.Handle
 	fed     []*relation
+	deferred []func()
 	sets    map[rowid.Identity]cgo.Handle
 
 	// Meter, if set, is told how many rows each test of membership takes, by many threads.
@@ -45,6 +46,9 @@ func (in *Inputs) lend(value any) cgo.Handle {
 	return handle
 }
 
+// Defer has Release call a function.
+func (in *Inputs) Defer(step func()) { in.deferred = append(in.deferred, step) }
+
 // Release ends every loan. No statement may still use one.
 func (in *Inputs) Release() {
 	for _, handle := range in.handles {
@@ -54,6 +58,9 @@ func (in *Inputs) Release() {
 		for _, feed := range source.feeds {
 			feed.Close()
 		}
+	}
+	for _, step := range in.deferred {
+		step()
 	}
 	*in = Inputs{}
 }

@@ -112,10 +112,7 @@ func (s *Stream) Take(bytes int64) ([]*Chunk, error) {
 		if chunk == nil {
 			break
 		}
-		chunks = append(chunks, chunk)
-		for i := range chunk.vectors {
-			bytes -= chunk.vectors[i].size(chunk.rows)
-		}
+		chunks, bytes = append(chunks, chunk), bytes-chunk.Bytes()
 	}
 	return chunks, nil
 }
@@ -180,6 +177,14 @@ type Chunk struct {
 
 // Len returns the number of rows.
 func (c *Chunk) Len() int { return c.rows }
+
+// Bytes returns about the size of the rows.
+func (c *Chunk) Bytes() (bytes int64) {
+	for i := range c.vectors {
+		bytes += c.vectors[i].size(c.rows)
+	}
+	return bytes
+}
 
 // Read decodes rows, from the given one on, into dst, which is new or holds other
 // rows of the result. Their strings are valid until the chunk is closed.

@@ -45,6 +45,9 @@ var cores = runtime.GOMAXPROCS(0)
 type Config struct {
 	DataDir   string
 	ImportDir string
+	// Lake is a path or a URL, and CacheBytes the size of its cache. Both have defaults.
+	Lake string
+	CacheBytes int64
 	Host      string
 	// A port of 0 is any free one.
 	SQLPort, HTTPPort int
@@ -164,6 +167,9 @@ func (s *Server) open(config Config) error {
 	loads.Store, loads.Spools = store, load.Spools{Dir: filepath.Join(dir, loadsDir), CheckRoom: store.CheckRoom, RecordBytes: max(config.Budget.StatementBytes, 2<<20)}
 	if err := loads.Restore(); err != nil {
 		return fmt.Errorf("read the prepared loads: %w", err)
+	}
+	if err := s.openLake(config, dir); err != nil {
+		return err
 	}
 	s.Service.Cubes = cube.Open(store, config.Budget.CubeBytes)
 	s.onClose(s.Service.Cubes.Close)

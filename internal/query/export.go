@@ -31,6 +31,11 @@ func (r Runner) Export(ctx context.Context, export *plan.Export, dir, prefix str
 	return r.exportText(ctx, export, dir, prefix)
 }
 
+// Exported gives a value the type that it has in a file.
+func Exported(sql string, t types.Type) string {
+	return converted(sql, t, exported, func(_ int, field types.Field) string { return QuoteName(field.Name) })
+}
+
 // exported spells the type that a value has in a file, where a struct's fields have their own names.
 func exported(t types.Type) string {
 	switch t.Kind {
@@ -44,7 +49,7 @@ func exported(t types.Type) string {
 	case types.Struct:
 		var fields []string
 		for _, field := range t.Fields() {
-			fields = append(fields, quoteName(field.Name)+" "+exported(field.Type))
+			fields = append(fields, QuoteName(field.Name)+" "+exported(field.Type))
 		}
 		return "STRUCT(" + strings.Join(fields, ", ") + ")"
 	}
@@ -68,11 +73,11 @@ func (r Runner) exportParquet(ctx context.Context, export *plan.Export, dir, pre
 			return 0, fault.New(fault.Invalid, "the name of an exported column cannot have a NUL")
 		}
 		aliases = append(aliases, fmt.Sprint("e", i))
-		items = append(items, converted(aliases[i], column.Of, exported, func(_ int, field types.Field) string { return quoteName(field.Name) })+" AS "+quoteName(export.Names[i]))
+		items = append(items, Exported(aliases[i], column.Of)+" AS "+QuoteName(export.Names[i]))
 	}
 	options, path := "FILENAME_PATTERN "+engine.Quote(prefix+"{i}"), dir
 	for _, name := range target.PartitionBy {
-		partitions = append(partitions, quoteName(name))
+		partitions = append(partitions, QuoteName(name))
 	}
 	switch {
 	case partitions != nil:

@@ -24,7 +24,7 @@ func (r Runner) Parquet(ctx context.Context, pattern string, paths []string) (*p
 		}
 	}
 	files := &plan.Files{Pattern: pattern, Paths: paths}
-	columns, err := r.Engine.Describe(ctx, "FROM "+readParquet(files.Paths))
+	columns, err := r.Engine.Describe(ctx, "FROM "+ReadParquet(files.Paths, true))
 	for _, found := range columns {
 		column := &plan.Column{Name: found.Name, Of: found.Type}
 		if files.Output, files.Names = append(files.Output, column), append(files.Names, found.Name); found.Instant {
@@ -40,16 +40,17 @@ func (r Runner) Parquet(ctx context.Context, pattern string, paths []string) (*p
 // literalPath keeps the executor from taking a file's name as a pattern.
 var literalPath = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]")
 
-func readParquet(paths []string) string {
+// ReadParquet returns a table expression of local files, whose columns are the same or else merged by name.
+func ReadParquet(paths []string, merged bool) string {
 	quoted := make([]string, len(paths))
 	for i, path := range paths {
 		quoted[i] = engine.Quote(literalPath.Replace(path))
 	}
-	return "read_parquet([" + strings.Join(quoted, ", ") + "], union_by_name = true, hive_partitioning = false)"
+	return fmt.Sprintf("read_parquet([%s], union_by_name = %t, hive_partitioning = false)", strings.Join(quoted, ", "), merged)
 }
 
-// physical gives a value from a file its physical type.
-func physical(sql string, t types.Type) string {
+// Physical gives a value from a file its physical type.
+func Physical(sql string, t types.Type) string {
 	return converted(sql, t, types.Type.Physical, func(i int, _ types.Field) string { return types.PhysicalField(i) })
 }
 
@@ -71,7 +72,8 @@ func converted(sql string, t types.Type, spell func(types.Type) string, name fun
 	return "CAST(" + sql + " AS " + spell(t) + ")"
 }
 
-func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+// QuoteName spells a name in a file for the executor.
+func QuoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
 func filesSQL(files *plan.Files) string {
 	var items []string
@@ -80,8 +82,8 @@ func filesSQL(files *plan.Files) string {
 			list := types.ArrayOf(files.Output[i].Of)
 			items = append(items, "("+engine.Literal(list, types.NewItems(list, values...))+")[file_index::BIGINT + 1]")
 		} else {
-			items = append(items, physical(quoteName(name), files.Output[i].Of))
+			items = append(items, Physical(QuoteName(name), files.Output[i].Of))
 		}
 	}
-	return "(SELECT " + strings.Join(append(items, "1"), ", ") + " FROM " + readParquet(files.Paths) + ")"
+	return "(SELECT " + strings.Join(append(items, "1"), ", ") + " FROM " + ReadParquet(files.Paths, true) + ")"
 }

@@ -74,7 +74,7 @@ func (l *lookup) follows(order []plan.SortKey, project *plan.Project) bool {
 	return true
 }
 
-// run returns the rows; nil if there are too many. enough, if given, sees each and may end the search.
+// run returns the rows; nil if there are too many, or some may be cold. enough, if given, sees each and may end the search.
 func (l *lookup) run(reverse bool, enough func(types.Row) bool) (*plan.Rows, error) {
 	table := l.scan.Table
 	stored := l.transaction.Snapshot().Table(table.ID)
@@ -95,7 +95,9 @@ func (l *lookup) run(reverse bool, enough func(types.Row) bool) (*plan.Rows, err
 		return enough == nil || !enough(output)
 	}
 	if len(l.named) < len(table.Key) {
-		found.Origin = "key range of " + table.Name
+		if found.Origin = "key range of " + table.Name; stored.ColdFiles() != nil && stored.MayBeCold(readOf(l.scan, l.conjuncts)) {
+			return nil, nil
+		}
 		if whole, err := l.walk(reverse, add); err != nil || !whole {
 			return nil, err
 		}
@@ -105,7 +107,7 @@ func (l *lookup) run(reverse bool, enough func(types.Row) bool) (*plan.Rows, err
 	for combination := range l.count {
 		l.choose(combination, func(i int, value types.Value) { row[table.Key[i]] = value })
 		image, err := l.transaction.Get(table, row)
-		if err != nil {
+		if err != nil || image.ID == 0 && stored.KeyMayBeCold(table, row) {
 			return nil, err
 		}
 		if image.Row != "" {

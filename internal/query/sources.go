@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/sql/emit"
@@ -34,7 +35,7 @@ func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) 
 			return "", err
 		}
 	}
-	return emit.Query(root, sources{r, inputs, ctx})
+	return emit.Query(root, &sources{Runner: r, Inputs: inputs, ctx: ctx, root: root})
 }
 
 // sources spells the leaves of one plan.
@@ -42,18 +43,61 @@ type sources struct {
 	Runner
 	*engine.Inputs
 	ctx context.Context
+	root plan.Node
+	// reads are those of root, once a scan has met cold rows.
+	reads []plan.Read
 }
 
-func (sources) Literal(t types.Type, v types.Value) string { return engine.Literal(t, v) }
+// readOf returns what a scan wants of its table.
+func (s *sources) readOf(scan *plan.Scan) txn.Read {
+	if s.Transaction.Snapshot().Table(scan.Table.ID).Lake == nil {
+		return readOf(scan, nil)
+	}
+	if s.reads == nil {
+		s.reads = plan.ReadsOf(s.root)
+	}
+	// A scan that has several uses is spelled for them all.
+	uses := slices.DeleteFunc(slices.Clone(s.reads), func(read plan.Read) bool { return read.Scan != scan })
+	if len(uses) != 1 {
+		return readOf(scan, nil)
+	}
+	return readOf(scan, uses[0].Conditions)
+}
 
-func (s sources) Call(compute func(types.Row) (types.Value, error), parameters []types.Type, call *plan.Call, args []string) (string, error) {
+func readOf(scan *plan.Scan, conditions []plan.Expr) txn.Read {
+	read := txn.Read{Schema: scan.Table, Ordinals: scan.Ordinals}
+	for i := 0; conditions != nil && i < len(scan.Ordinals); i++ {
+		if extent := plan.ExtentOf(scan.Output[i], conditions...); extent.Bounded() && scan.Ordinals[i] != plan.RowID {
+			if read.Extents == nil {
+				read.Extents = txn.Extents{}
+			}
+			read.Extents[scan.Ordinals[i]] = extent
+		}
+	}
+	return read
+}
+
+// DescribeCold says how many of each table's cold files a plan would read.
+func (r Runner) DescribeCold(root plan.Node) (lines []string) {
+	s := &sources{Runner: r, root: root}
+	plan.EachScan(root, func(scan *plan.Scan) {
+		if files := r.Transaction.Snapshot().Table(scan.Table.ID).ColdFiles(); files != nil {
+			lines = append(lines, fmt.Sprintf("cold files of %s: %d of %d", scan.Table.Name, len(s.readOf(scan).Prune(files)), len(files)))
+		}
+	})
+	return lines
+}
+
+func (*sources) Literal(t types.Type, v types.Value) string { return engine.Literal(t, v) }
+
+func (s *sources) Call(compute func(types.Row) (types.Value, error), parameters []types.Type, call *plan.Call, args []string) (string, error) {
 	return s.Engine.Call(s.Inputs, engine.Call{Compute: compute, Parameters: parameters, Result: call.Of, Volatile: call.Function.Volatile}, args)
 }
 
-func (s sources) Leaf(node plan.Node) (string, error) {
+func (s *sources) Leaf(node plan.Node) (string, error) {
 	switch n := node.(type) {
 	case *plan.Scan:
-		return s.Transaction.Scan(s.ctx, s.Inputs, n.Table, n.Ordinals)
+		return s.Transaction.Scan(s.ctx, s.Inputs, s.readOf(n))
 	case *plan.Past:
 		return s.past(n)
 	case *plan.Files:
@@ -66,7 +110,7 @@ func (s sources) Leaf(node plan.Node) (string, error) {
 		schema := append(plan.Types(n.Output), types.Of(types.Boolean))
 		return s.Relation(schema, len(n.Rows), func(i int, dst types.Row) { copy(dst, n.Rows[i]) }), nil
 	}
-	return node.(*Relation).Source(s.Inputs)
+	return node.(*Relation).Source(s.ctx, s.Inputs)
 }
 
 // versions returns the rows that came and went: the difference of two visible sets, of which the first is empty unless changes are asked for.
@@ -81,16 +125,16 @@ func (r Runner) versions(ctx context.Context, n *plan.Past) (came, went txn.Rows
 	return came.Minus(went), went.Minus(came), nil
 }
 
-func (s sources) past(n *plan.Past) (string, error) {
+func (s *sources) past(n *plan.Past) (string, error) {
 	came, went, err := s.versions(s.ctx, n)
 	if err != nil {
 		return "", err
 	}
-	later, err := came.Table.Scan(s.Inputs, n.Scan.Table, n.Scan.Ordinals, came.IDs)
+	later, err := came.Table.Scan(s.ctx, s.Inputs, s.readOf(n.Scan), came.IDs)
 	if went.IDs.Len() == 0 {
 		return "(SELECT 1, * FROM " + later + ")", err
 	}
-	earlier, wentErr := went.Table.Scan(s.Inputs, n.Scan.Table, n.Scan.Ordinals, went.IDs)
+	earlier, wentErr := went.Table.Scan(s.ctx, s.Inputs, s.readOf(n.Scan), went.IDs)
 	return fmt.Sprintf("(SELECT -1, * FROM %s UNION ALL SELECT 1, * FROM %s)", earlier, later), errors.Join(err, wentErr)
 }
 

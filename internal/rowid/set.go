@@ -83,6 +83,20 @@ func (s Set) Contains(id int64) bool {
 	return s.leaf(at)[at/64%fanout]>>(at%64)&1 != 0
 }
 
+// Overlaps reports whether the set has an id in [first, end).
+func (s Set) Overlaps(first, end int64) bool {
+	for s.count > 0 && first < end {
+		words, length := s.leaf(uint64(first)), min(64-first%64, end-first)
+		if words == &emptyLeaf {
+			length = leafIDs - first%leafIDs
+		} else if words[first/64%fanout]&mask(int(first%64), int(length)) != 0 {
+			return true
+		}
+		first += length
+	}
+	return false
+}
+
 // Probe sets found[i] to whether ids[i] is in the set. It is fastest on ids that are close together.
 func (s Set) Probe(ids []int64, found []bool) {
 	found = found[:len(ids)]

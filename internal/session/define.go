@@ -64,6 +64,13 @@ func (r *run) defineOnce() (result *Result, err error) {
 	if err := r.classify("INSERT"); err != nil {
 		return nil, err
 	}
+	if define.Tiering != nil {
+		if err := r.enter(); err != nil {
+			return nil, err
+		}
+		r.end()
+		return &Result{}, r.service.Lake.Tier(r.ctx, *define.Tiering)
+	}
 	defer func() { r.purgeStages(define.Stages, err != nil) }()
 	for _, entry := range define.Stages {
 		if err := r.service.Store.Stage(entry); err != nil {

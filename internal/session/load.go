@@ -125,7 +125,7 @@ func (r *run) writeOf(p *load.Pipeline) (*plan.Write, error) {
 	if p.Format.Kind == format.CSV {
 		workers = max(workers-1, 1)
 	}
-	return p.Write(&query.Relation{Output: output, Origin: "the loaded text", Large: true, Source: func(inputs *engine.Inputs) (string, error) {
+	return p.Write(&query.Relation{Output: output, Origin: "the loaded text", Large: true, Source: func(_ context.Context, inputs *engine.Inputs) (string, error) {
 		return p.Spell(r.ctx, inputs, workers, output, nil), nil
 	}}, p.Deletes)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/audit"
@@ -291,7 +292,7 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 		lines = append(lines, r.rewrite.Explain()...)
 	}
 	changes, err := r.runner().DescribeChanges(r.ctx, root)
-	if lines = append(lines, changes...); err != nil {
+	if lines = slices.Concat(lines, changes, r.runner().DescribeCold(root)); err != nil {
 		return nil, err
 	}
 	if statement.Analyze {

@@ -14,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/load"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/system"
@@ -24,6 +25,7 @@ import (
 type Service struct {
 	Store *txn.Store
 	Cubes *cube.Set
+	Lake *lake.Lake
 	// Imports is the one local tree that FILES() may read; nil for none.
 	Imports *blob.Directory
 	// MaxStatementBytes is the most that a protocol may accept for a statement with its parameters.

@@ -54,6 +54,7 @@ func (s *Service) Upkeep(ctx context.Context) {
 			}
 		})
 	})
+	jobs.Go(func() { s.Lake.Upkeep(ctx) })
 	jobs.Go(func() { s.runRoutines(ctx) })
 	jobs.Go(func() { every(ctx, logInterval, s.admitted.Clear) })
 	every(ctx, upkeepInterval, func() {
@@ -127,7 +128,7 @@ func (s *Service) runAsRoot(ctx context.Context, tree syntax.Statement) error {
 // Arranger returns the store's way to sort a table's rows by partition and sort key.
 func Arranger(executor *engine.Engine) txn.Arranger {
 	return func(ctx context.Context, inputs *engine.Inputs, schema *catalog.Table, source string) (string, error) {
-		rows := &query.Relation{Output: []*plan.Column{plan.NewColumn(noRow)}, Source: func(*engine.Inputs) (string, error) { return source, nil }}
+		rows := &query.Relation{Output: []*plan.Column{plan.NewColumn(noRow)}, Source: func(context.Context, *engine.Inputs) (string, error) { return source, nil }}
 		for _, column := range schema.Columns {
 			rows.Output = append(rows.Output, &plan.Column{Of: column.Type})
 		}

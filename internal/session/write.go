@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"cmp"
 	"errors"
 	"slices"
@@ -112,7 +113,7 @@ func (r *run) attempt(w *plan.Write) (affected int64, large bool, err error) {
 	}
 	for ; ; way++ {
 		r.numbers.restart()
-		err = r.transaction.Write(w.Table.ID, func(writer *txn.Writer) (err error) {
+		err = r.transaction.Write(r.ctx, w.Table.ID, func(writer *txn.Writer) (err error) {
 			affected, err = ways[way](w, writer)
 			return err
 		})
@@ -182,7 +183,7 @@ var noRow = &plan.Literal{Of: types.Of(types.BigInt), Value: types.NewInt(0)}
 
 // spelling returns the query of a load. Its paths are chosen only once the writer has staged its rows, which changes their ids.
 func (r *run) spelling(source plan.Node, exprs []plan.Expr) txn.Source {
-	return func(inputs *engine.Inputs) (string, error) {
+	return func(_ context.Context, inputs *engine.Inputs) (string, error) {
 		root, err := r.choosePaths(plan.NewProject(source, exprs...))
 		if err != nil {
 			return "", err

@@ -1,8 +1,13 @@
 package system
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/bind"
@@ -21,6 +26,8 @@ func shownTables() map[string]table {
 		"ALTER TABLE COLUMN":       {"JobId# TableName CreateTime@ FinishTime@ IndexName SchemaVersion# State Msg Progress", eachTable(alterations)},
 		"COMPACTIONS":              {"TableName Rows# Versions# DeadVersions# Segments# Bytes# OldestVersion# OldestTime@ Local# Global# LastTime@", eachTable(compactions)},
 		"RESOURCE GROUPS":          {"name " + groupProperties + " running# queued# classifiers", resourceGroups},
+		"VOLUMES": {"Storage+Volume", volumes},
+		"VOLUME DETAILS": {"Name Type IsDefault Location Params Enabled Comment", volumes},
 		"ROUTINE LOAD":             {jobColumns, jobs(false)},
 		"ALL ROUTINE LOAD":         {jobColumns, jobs(true)},
 		"WARNINGS":                 {"Level Code# Message", warnings},
@@ -86,6 +93,21 @@ func compactions(s *Source, t *catalog.Table, add emit) {
 	}
 	versions, segments := table.Versions()
 	add(t.Name, table.Visible.Len(), versions, past.Dead, segments, table.Bytes(), int64(oldest.Commit), time.UnixMicro(oldest.Time), past.Local, past.Global, last)
+}
+
+func volumes(s *Source, add emit) error {
+	in := s.Snapshot.Catalog
+	scheme, _, _ := strings.Cut(s.Lake.URL, "://")
+	all := []*catalog.Volume{{Name: catalog.BuiltInVolume, Type: strings.ToUpper(scheme), Location: s.Lake.URL}}
+	for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
+		all = append(all, in.Volumes[name])
+	}
+	for _, v := range all {
+		if s.Access.Allows(auth.Any, auth.Object{Kind: auth.Volume, Name: v.Name}) {
+			add(v.Name, v.Type, v.Name == cmp.Or(in.DefaultVolume, catalog.BuiltInVolume), v.Location, when(v.Properties != nil, asJSON(v.Properties)), true, v.Comment)
+		}
+	}
+	return nil
 }
 
 func warnings(s *Source, add emit) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/load"
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/function"
@@ -41,6 +42,7 @@ type Source struct {
 	Variables func(global bool) map[string]string
 	Processes func() []Process
 	Cubes     *cube.Set
+	Lake *lake.Lake
 	Gates     *workload.Gates
 	Queries   func() ([]workload.Entry, error)
 }
@@ -57,7 +59,7 @@ type Process struct {
 	State, Group string
 }
 
-// emit adds a row of strings, whole numbers, times and nil. Columns past the last value are NULL.
+// emit adds a row of strings, whole numbers, times and nil. Columns past the last value are NULL, and values past the last column are left out.
 type emit func(values ...any)
 
 // table is a system table. Its columns are names, which end in # for a number and @ for a time, and have + for a space.
@@ -107,7 +109,7 @@ func (s *Source) Table(name string) (*plan.Query, error) {
 	}
 	return query, found.rows(s, func(values ...any) {
 		row := make(types.Row, len(node.Output))
-		for i, value := range values {
+		for i, value := range values[:min(len(values), len(row))] {
 			row[i] = s.valueOf(value)
 		}
 		node.Rows = append(node.Rows, row)

@@ -35,6 +35,8 @@ type Configuration struct {
 	Prepared bool
 	// Traits name the steps that run only where they make sense, such as checks of a plan.
 	Traits []string
+	// Between, if set, is called after each step.
+	Between func(Target)
 }
 
 // Run runs the files that match a pattern, each against a target of its own, in the database "test".
@@ -58,6 +60,9 @@ func Run(t *testing.T, pattern string, configuration Configuration) {
 			for _, s := range steps {
 				if err := r.run(s); err != nil {
 					t.Errorf("%s:%d: %s\n%v", path, s.line, s.text, err)
+				}
+				if r.Between != nil {
+					r.Between(r.target)
 				}
 			}
 		})

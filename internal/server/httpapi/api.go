@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"os"
 	"unicode/utf8"
@@ -42,7 +43,7 @@ const healthRoute = "GET /api/health"
 // New returns the API. It must be closed once no request is running.
 func New(service *session.Service, logger *slog.Logger) *API {
 	a := &API{mux: http.NewServeMux(), service: service, logger: logger, sessions: sessions{open: map[string]*keptSession{}}}
-	for pattern, handle := range map[string]handler{
+	routes := map[string]handler{
 		healthRoute:                 a.health,
 		"GET /api/openapi.json":     describeAPI,
 		"POST /api/query":           a.query,
@@ -58,20 +59,28 @@ func New(service *session.Service, logger *slog.Logger) *API {
 		"POST /api/transaction/rollback":     a.loading(transactionWords, a.onTransaction(a.rollback)),
 		"GET /api/{db}/get_load_state":       a.loadState,
 		"GET /api/_load_error_log":           a.errorLog,
-	} {
+	}
+	maps.Copy(routes, a.icebergRoutes())
+	for pattern, handle := range routes {
 		a.Routes = append(a.Routes, pattern)
-		a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if err := a.serve(w, r, handle); err != nil {
-				a.writeError(w, err)
-			}
-		})
+		a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { a.answer(w, r, handle) })
 	}
 	return a
 }
 
+func (a *API) answer(w http.ResponseWriter, r *http.Request, handle handler) {
+	if err := a.serve(w, r, handle); err != nil && isIceberg(r) {
+		a.writeIcebergError(w, err)
+	} else if err != nil {
+		a.writeError(w, err)
+	}
+}
+
 // ServeHTTP implements http.Handler.
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if refuse, pattern := a.mux.Handler(r); pattern == "" {
+	if refuse, pattern := a.mux.Handler(r); pattern == "" && isIceberg(r) {
+		a.answer(w, r, refuseIceberg)
+	} else if pattern == "" {
 		refuse.ServeHTTP(restated{w}, r)
 	} else {
 		a.mux.ServeHTTP(w, r)
@@ -102,7 +111,7 @@ func (a *API) serve(w http.ResponseWriter, r *http.Request, handle handler) (err
 		return fault.New(fault.AccessDenied, "%v", err)
 	}
 	var by caller
-	if r.Pattern != healthRoute {
+	if r.Pattern != healthRoute && r.Pattern != oauthRoute {
 		if by, err = a.authenticate(r); err != nil {
 			return err
 		}

@@ -22,6 +22,7 @@ const (
 	byPassword = "HTTP password"
 	byKey      = "HTTP access key"
 	byToken    = "HTTP token"
+	byIcebergToken = "Iceberg token"
 )
 
 // caller is who has sent a request.
@@ -39,7 +40,10 @@ func (a *API) authenticate(r *http.Request) (by caller, err error) {
 			by.way = byKey
 		}
 	case strings.EqualFold(scheme, "Bearer"):
-		by.user, by.way = a.service.Vault.Bearer(token, a.service.Accounts()), byToken
+		by.user, by.way = a.service.Vault.Bearer(token, "", a.service.Accounts()), byToken
+		if by.user == nil && isIceberg(r) {
+			by.user, by.way = a.service.Vault.Bearer(token, icebergPath, a.service.Accounts()), byIcebergToken
+		}
 	default:
 		return by, fault.New(fault.Unauthenticated, "this needs a user name and a password, or a bearer token")
 	}
@@ -47,7 +51,7 @@ func (a *API) authenticate(r *http.Request) (by caller, err error) {
 	if r.TLS != nil {
 		client.Way += " over TLS"
 	}
-	if err = a.service.Admit(client, by.user); fault.Is(err, fault.Unauthenticated) && by.way == byToken {
+	if err = a.service.Admit(client, by.user); fault.Is(err, fault.Unauthenticated) && !basic {
 		err = fault.New(fault.Unauthenticated, "the token is wrong or has expired, or its user's password has changed")
 	}
 	return by, err
@@ -66,7 +70,7 @@ func (a *API) issueToken(w http.ResponseWriter, r *http.Request, by caller) erro
 		return fault.New(fault.Invalid, "expiresIn must be above 0 and at most %.0f seconds", longestTokenLife.Seconds())
 	}
 	expires := time.Now().Add(seconds(request.ExpiresIn)).UTC()
-	writeJSON(w, http.StatusCreated, map[string]any{"token": a.service.Vault.Token(by.user, expires), "expiresAt": expires})
+	writeJSON(w, http.StatusCreated, map[string]any{"token": a.service.Vault.Token(by.user, expires, ""), "expiresAt": expires})
 	return nil
 }
 

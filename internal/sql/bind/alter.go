@@ -37,7 +37,15 @@ func (b *binder) alterTable(s *syntax.AlterTable) *plan.Define {
 		if rename, ok := action.(syntax.RenameTable); ok && rename.Swap && len(s.Actions) == 1 {
 			return b.swap(old, rename.Name)
 		}
+		if tiering, ok := action.(syntax.Tiering); ok && len(s.Actions) == 1 {
+			return b.tiering(old, tiering)
+		} else if ok {
+			fail(tiering, fault.Invalid, "MOVE PARTITION or PUBLISH must be the only clause of its ALTER TABLE")
+		}
 		a.act(action)
+	}
+	if a.table.Volume() != old.Volume() {
+		fail(s, fault.Unsupported, "changing the %s of a table is not supported; copy its rows to a new table", catalog.StorageVolume)
 	}
 	if a.idle && len(s.Actions) == 1 || s.Actions == nil {
 		return &plan.Define{Writes: a.Writes, Change: catalog.Change{Steps: a.Change.Steps[1:]}}

@@ -29,6 +29,10 @@ type Session interface {
 	Files(set *plan.FileSet) (plan.Node, error)
 	// Prepare completes a job that is created or altered, given its Kafka properties so far and the new ones.
 	Prepare(job *catalog.Job, source map[string]string) error
+	// PrepareVolume completes a storage volume that is created or altered, given its new properties.
+	PrepareVolume(volume *catalog.Volume, given map[string]string) error
+	// Placed is true for the key of each of a table's cold partitions.
+	Placed(table *catalog.Table) map[string]bool
 	// System returns a table of information_schema, named in lower case, or one that only SHOW reads, named
 	// in upper case; nil if there is none. It has only what an access may see.
 	System(name string, about About, access catalog.Access) (*plan.Query, error)
@@ -216,6 +220,8 @@ func (b *binder) statement(statement syntax.Statement) plan.Statement {
 		return &plan.Use{Database: databaseName(s.Name)}
 	case *syntax.Kill:
 		return &plan.Kill{Connection: b.count(s.Connection), QueryOnly: s.QueryOnly}
+	case *syntax.Volume:
+		return b.volume(s)
 	case *syntax.ResourceGroup:
 		return b.resourceGroup(s)
 	case *syntax.Set:

@@ -23,10 +23,12 @@ const (
 var hints = strings.Fields(`replication_num compression bloom_filter_columns colocate_with enable_persistent_index
 	persistent_index_type replicated_storage write_quorum bucket_size fast_schema_evolution storage_format file_bundling
 	unique_constraints foreign_key_constraints in_memory default.replication_num enable_async_write_back storage_medium
-	storage_cooldown_ttl storage_cooldown_time storage_volume datacache.enable datacache.partition_duration dynamic_partition.buckets`)
+	storage_cooldown_time datacache.enable datacache.partition_duration dynamic_partition.buckets`)
 
 // rules are the properties that have an effect on a table. One that is listed with a value is honoured only with that.
-var rules = strings.Fields(catalog.HistoryRetention + " " + liveNumber + " " + retentionCondition + ` dynamic_partition.enable dynamic_partition.time_unit
+var rules = strings.Fields(strings.Join([]string{
+	catalog.HistoryRetention, catalog.StorageVolume, catalog.Cooldown, catalog.SyncInterval, catalog.LakeRetention, liveNumber, retentionCondition,
+}, " ") + ` dynamic_partition.enable dynamic_partition.time_unit
 	dynamic_partition.start dynamic_partition.end dynamic_partition.prefix dynamic_partition.history_partition_num
 	dynamic_partition.start_day_of_week=1 dynamic_partition.start_day_of_month=1`)
 

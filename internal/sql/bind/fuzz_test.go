@@ -35,6 +35,8 @@ func (outside) Maintainable(*catalog.View, *catalog.Catalog) error {
 	return fault.New(fault.Unsupported, "no cubes")
 }
 
+func (outside) PrepareVolume(*catalog.Volume, map[string]string) error { return nil }
+func (outside) Placed(*catalog.Table) map[string]bool { return nil }
 func (outside) Prepare(*catalog.Job, map[string]string) error { return nil }
 
 func (outside) Lock(*catalog.Table, int64) error { return nil }

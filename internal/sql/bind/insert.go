@@ -193,12 +193,8 @@ func orderOf(at syntax.Node, table *catalog.Table, columns []*plan.Column) (part
 	if table.Partitioning != nil {
 		partition = partitioned(at, table, rowFields(table, plan.Exprs(columns))).order()
 	}
-	names := table.SortKey
-	if names == nil {
-		names = table.Names(table.Key)
-	}
-	for _, name := range names {
-		order = append(order, columns[table.Ordinal(name)])
+	for _, ordinal := range table.Order() {
+		order = append(order, columns[ordinal])
 	}
 	return partition, order
 }

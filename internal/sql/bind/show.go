@@ -83,7 +83,7 @@ var topics = map[string]topic{
 
 	"CREATE TABLE": {subject: aboutTable}, "CREATE VIEW": {subject: aboutTable}, "CREATE MATERIALIZED VIEW": {subject: aboutTable},
 	"CREATE DATABASE": {subject: aboutDatabase}, "ALTER TABLE COLUMN": {subject: aboutDatabase}, "TRIGGERS": {subject: aboutDatabase},
-	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "PRIVILEGES": {}, "PLUGINS": {},
+	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "VOLUMES": {}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "PRIVILEGES": {}, "PLUGINS": {},
 	"GRANTS": {subject: aboutAccount}, "AUTHENTICATION": {subject: aboutAccount}, "PROPERTY": {subject: aboutAccount}, "ACCESS KEYS": {subject: aboutAccount},
 	"ROUTINE LOAD": {subject: aboutDatabase}, "ALL ROUTINE LOAD": {subject: aboutDatabase},
 	"USERS": {}, "ROLES": {}, "ALL AUTHENTICATION": {}, "FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
@@ -136,6 +136,12 @@ func (b *binder) listing(s *syntax.Show) *plan.Query {
 		_, err := b.Catalog.Group(name)
 		check(s.Subject, err)
 		query := b.system(s, "RESOURCE GROUPS")
+		query.Root = &plan.Filter{Input: query.Root, Predicate: function.Equal(query.Root.Columns()[0], function.String(name))}
+		return query
+	case "VOLUME":
+		name := strings.Join(s.Subject.Parts, ".")
+		b.needVolume(s.Subject, auth.Any, name)
+		query := b.system(s, "VOLUME DETAILS")
 		query.Root = &plan.Filter{Input: query.Root, Predicate: function.Equal(query.Root.Columns()[0], function.String(name))}
 		return query
 	case "PARTITIONS", "TEMPORARY PARTITIONS":
@@ -242,10 +248,11 @@ func (b *binder) showPartitions(s *syntax.Show, table *catalog.Table) *plan.Quer
 	}
 	distribution := cmp.Or(table.Distribution, &catalog.Distribution{})
 	text, none := function.String, &plan.Literal{Of: types.Of(types.Varchar)}
+	medium, cooldown := b.tiersOf(s, table, name)
 	exprs := []plan.Expr{
 		resolve(s, "&", resolve(s, "murmur_hash3_32", text(fmt.Sprint(table.ID)), name), function.Integer(1<<31-1)), name, function.Integer(int64(table.Version + 1)), none,
 		function.Integer(0), text("NORMAL"), text(key), extent, text(strings.Join(distribution.Columns, ", ")), function.Integer(int64(max(distribution.Buckets, 1))),
-		function.Integer(1), text("HOT"), none, none, none, text("false"), function.Coalesce(count, function.Integer(0)),
+		function.Integer(1), medium, cooldown, none, none, text("false"), function.Coalesce(count, function.Integer(0)),
 	}
 	if s.Topic != "PARTITIONS" {
 		if exprs[len(exprs)-1] = none; table.Partitioning == nil || table.Partitioning.Kind == "" {

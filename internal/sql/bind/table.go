@@ -36,6 +36,7 @@ func (b *binder) createTable(s *syntax.CreateTable) *plan.Define {
 		table = b.newTable(s, s.Columns)
 	}
 	table.Database, table.Name, table.Created = name.Database, name.Name, time.Now().Unix()
+	b.giveVolume(s, table)
 	define := &plan.Define{}
 	if query == nil {
 		return define.Then(catalog.Change{CreateTable: table})
@@ -179,6 +180,7 @@ func (b *binder) checkTable(at syntax.Node, table *catalog.Table) {
 		checkPartitioning(at, table)
 	}
 	b.checkRetention(at, table)
+	b.checkTiering(at, table)
 	_, err := table.History()
 	check(at, err)
 }

@@ -46,7 +46,7 @@ func ReadsOf(root Node) (reads []Read) {
 			reads = append(reads, Read{n.Scan, above})
 		case *Filter:
 			below = func(Node) []Expr { return with(above, n.Predicate) }
-		case *Shared, *Sort, *Unnest:
+		case *Sort, *Unnest:
 			below = func(Node) []Expr { return above }
 		case *Project:
 			below = func(Node) (restated []Expr) {

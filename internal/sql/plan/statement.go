@@ -67,6 +67,17 @@ type Define struct {
 	Change catalog.Change
 	// Answer, if set, has the rows that the statement gives once it has committed.
 	Answer *Query
+	// Tiering, if set, is all that the statement does.
+	Tiering *Tiering
+}
+
+// Tiering publishes a table: its cold partitions, and once Whole has been set all the others too.
+type Tiering struct {
+	Table catalog.ID
+	Whole bool
+	// Moves first makes some partitions Cold or hot: those of the keys in Partitions, or all for nil.
+	Moves, Cold bool
+	Partitions  []string
 }
 
 // Then adds steps to the change.

@@ -62,6 +62,10 @@ func (p *parser) actions() []Action {
 			p.unexpected("PARTITION (...) WITH TEMPORARY PARTITION (...)")
 		}
 		action = replace
+	case p.accept("MOVE"):
+		action = p.move()
+	case p.accept("PUBLISH"):
+		action = Tiering{At: p.here()}
 	case p.accept("COMPACT"):
 		if p.is("(") || p.token.isName() {
 			p.bareOrListed()

@@ -9,6 +9,11 @@ func (p *parser) set(at At) Statement {
 	if account := p.setAccount(at); account != nil {
 		return account
 	}
+	if p.token.isName() && p.nextIs("AS") {
+		volume := &Volume{At: at, Verb: "DEFAULT", Name: p.identifier()}
+		p.expect("AS", "DEFAULT", "STORAGE", "VOLUME")
+		return volume
+	}
 	return &Set{at, slices.Concat(list(p, p.settings)...)}
 }
 

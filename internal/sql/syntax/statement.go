@@ -29,6 +29,9 @@ func (p *parser) statement() Statement {
 		return p.routine(verb)
 	}
 	if verb == "CREATE" || verb == "ALTER" || verb == "DROP" {
+		if p.accept("STORAGE", "VOLUME") {
+			return p.volume(verb)
+		}
 		if account := p.account(verb); account != nil {
 			return account
 		}
@@ -155,6 +158,8 @@ func (p *parser) analyze(at At) Statement {
 func (p *parser) explain(at At) Statement {
 	explain := &Explain{At: at, Analyze: p.acceptAny("ANALYZE", "VERBOSE", "COSTS", "LOGICAL") == "ANALYZE"}
 	switch {
+	case p.accept("STORAGE", "VOLUME"):
+		return &Show{At: at, Topic: "VOLUME", Subject: new(p.name())}
 	case p.is("FILES") && p.nextIs("("):
 		return &Show{At: at, Topic: "FILES", Files: p.files()}
 	case p.token.isName() && (!p.is("REPLACE") || !p.nextIs("INTO")):

@@ -83,9 +83,9 @@ type Load struct {
 	Files [][]string `json:"files,omitempty"`
 }
 
-// Upkeep is one of three steps that change how a table is stored, and none of its rows.
+// Upkeep is one of the steps that change how a table is stored, and none of its rows.
 type Upkeep struct {
-	// Horizon ends the history that is forgotten, and Died counts the versions that only it showed.
+	// Horizon ends the history that is forgotten. Died is what any step adds to the dead versions.
 	Horizon catalog.Moment `json:"horizon,omitzero"`
 	Died    int64          `json:"died,omitempty"`
 	// Roll sends row changes to a new segment.
@@ -95,6 +95,11 @@ type Upkeep struct {
 	Segment  string   `json:"segment,omitempty"`
 	Dropped  int64    `json:"dropped,omitempty"`
 	Global   bool     `json:"global,omitempty"`
+	// Lake is the table's new state there. With it, Segment and Files have rows that come back, which count as fewer than none Dropped.
+	Lake  *catalog.Lake `json:"lake,omitempty"`
+	Files []string `json:"files,omitempty"`
+	// Purged says for how many of the versions that ever went cold the row store has been purged.
+	Purged int64 `json:"purged,omitempty"`
 }
 
 // Append appends the record's stored form.

@@ -25,6 +25,8 @@ type draft struct {
 type edit struct {
 	Delta
 	visible rowid.Builder
+	// hot is of use only if the table has cold rows.
+	hot rowid.Builder
 	loaded  bool
 	steps   steps
 }
@@ -56,7 +58,9 @@ func (s *Store) apply(records []*commitlog.Record, rowsApplied uint64) error {
 	}
 	subscriber := s.subscriber.Load()
 	for _, e := range d.edits {
-		e.Table.Visible = e.visible.Set()
+		if e.Table.Visible, e.Table.hot = e.visible.Set(), e.hot.Set(); e.Table.cold.ids.Len() == 0 {
+			e.Table.hot = e.Table.Visible
+		}
 		if subscriber != nil && !e.loaded {
 			(*subscriber)(e.Delta)
 		}
@@ -106,7 +110,7 @@ func (d *draft) edit(write commitlog.Write) *edit {
 	index := slices.IndexFunc(d.edits, func(e *edit) bool { return e.Table == table })
 	if index < 0 {
 		index, d.next.tables[at] = len(d.edits), new(*table)
-		d.edits = append(d.edits, &edit{Delta: Delta{Table: d.next.tables[at], Since: table.Commit}, visible: table.Visible.Edit()})
+		d.edits = append(d.edits, &edit{Delta: Delta{Table: d.next.tables[at], Since: table.Commit}, visible: table.Visible.Edit(), hot: table.hot.Edit()})
 	}
 	d.next.tables[at].Commit, d.next.tables[at].number = d.next.Commit, max(table.number, write.Number)
 	return d.edits[index]
@@ -125,6 +129,9 @@ func (d *draft) change(e *edit, changes []commitlog.Change) {
 			e.steps.note(shown, change.After.ID, change.After.ID+1)
 			table.stored, table.endID = table.stored+1, max(table.endID, change.After.ID+1)
 		}
+		if table.cold.ids.Len() > 0 {
+			e.changeHot(change)
+		}
 		if change.Key != "" && d.batch != nil {
 			d.batch.Put(change)
 		}
@@ -137,6 +144,15 @@ func (d *draft) change(e *edit, changes []commitlog.Change) {
 		e.Changes = slices.Clip(changes)
 	} else {
 		e.Changes = append(e.Changes, changes...)
+	}
+}
+
+func (e *edit) changeHot(change *commitlog.Change) {
+	if change.Before.Row != "" {
+		e.hot.Remove(change.Before.ID)
+	}
+	if change.After.Row != "" {
+		e.hot.Add(change.After.ID)
 	}
 }
 
@@ -155,12 +171,9 @@ func (d *draft) load(e *edit, load *commitlog.Load) error {
 		table.segments = append(slices.Clip(table.segments), segment)
 	}
 	for _, files := range load.Files {
-		if d.batch != nil {
-			if err := d.store.rows.Ingest(files); err != nil {
-				return err
-			}
+		if err := d.ingest(files); err != nil {
+			return err
 		}
-		d.store.retire(retired{commit: d.next.Commit, staged: files})
 	}
 	table.stored, table.endID, e.loaded = table.stored+load.Stored, max(table.endID, load.EndID), true
 	if len(load.Files) > 1 || load.Segment == "" {
@@ -171,16 +184,32 @@ func (d *draft) load(e *edit, load *commitlog.Load) error {
 	e.steps.noteSet(hidden, load.Removed.Intersect(e.visible.Set()))
 	e.steps.noteSet(shown, load.Added)
 	e.visible.RemoveSet(load.Removed)
-	e.visible.AddSet(load.Added)
+	if e.visible.AddSet(load.Added); table.cold.ids.Len() > 0 {
+		e.hot.RemoveSet(load.Removed)
+		e.hot.AddSet(load.Added)
+	}
 	d.store.wantCheckpoint()
 	return nil
+}
+
+func (d *draft) ingest(files []string) error {
+	d.store.retire(retired{commit: d.next.Commit, staged: files})
+	if d.batch == nil {
+		return nil
+	}
+	return d.store.rows.Ingest(files)
 }
 
 // upkeep changes no row, so the table's Commit stays.
 func (d *draft) upkeep(id catalog.ID, upkeep *commitlog.Upkeep) error {
 	at, _ := d.next.find(id)
 	table := new(*d.next.tables[at])
+	table.Past.Dead += upkeep.Died
 	switch d.next.tables[at] = table; {
+	case upkeep.Lake != nil:
+		return d.publish(table, upkeep)
+	case upkeep.Purged > 0:
+		table.Past.Purged = upkeep.Purged
 	case upkeep.Roll:
 		d.roll(table)
 	case upkeep.Replaces != nil:
@@ -189,9 +218,23 @@ func (d *draft) upkeep(id catalog.ID, upkeep *commitlog.Upkeep) error {
 		if d.batch != nil {
 			d.batch.Forget(id, table.Past.Horizon.Commit, upkeep.Horizon.Commit)
 		}
-		table.Past.Horizon, table.Past.Dead = upkeep.Horizon, table.Past.Dead+upkeep.Died
+		table.Past.Horizon = upkeep.Horizon
 	}
 	return nil
+}
+
+func (d *draft) publish(table *Table, upkeep *commitlog.Upkeep) error {
+	table.Past.Dead, table.Past.Evicted = max(table.Past.Dead, 0), table.Past.Evicted+max(upkeep.Died, 0)
+	if table.setLake(upkeep.Lake); upkeep.Files != nil {
+		if err := d.ingest(upkeep.Files); err != nil {
+			return err
+		}
+	}
+	if upkeep.Segment == "" {
+		return nil
+	}
+	table.stored -= upkeep.Dropped
+	return d.swap(table, upkeep)
 }
 
 func (d *draft) swap(table *Table, upkeep *commitlog.Upkeep) error {
@@ -211,7 +254,7 @@ func (d *draft) swap(table *Table, upkeep *commitlog.Upkeep) error {
 		table.segments = append(table.segments, copied)
 	}
 	if past := &table.Past; upkeep.Dropped > 0 {
-		table.stored, past.Dead = table.stored-upkeep.Dropped, past.Dead-upkeep.Dropped
+		table.stored, past.Dead = table.stored-upkeep.Dropped, max(past.Dead-upkeep.Dropped, 0)
 		if past.Compacted = d.next.Time; upkeep.Global {
 			past.Global++
 		} else {
@@ -237,13 +280,14 @@ func (d *draft) define(change *catalog.Change) (err error) {
 		defined[schema.ID] = true
 		at, found := next.find(schema.ID)
 		if !found {
-			next.tables = slices.Insert(next.tables, at, &Table{Commit: next.Commit, Past: Past{Named: next.Moment}, shared: &shared{}})
+			next.tables = slices.Insert(next.tables, at, &Table{Commit: next.Commit, Past: Past{Named: next.Moment}, shared: &shared{store: d.store}})
 		}
 		if table := next.tables[at]; table.Schema != schema {
 			if !slices.ContainsFunc(d.edits, func(e *edit) bool { return e.Table == table }) {
 				next.tables[at] = new(*table)
 			}
 			d.adopt(next.tables[at], schema)
+			d.inherit(next.tables[at])
 			// How a statement filled a scratch table is no part of the history of the name that it takes.
 			if previous.InBin(catalog.Scratch, func(entry *catalog.Binned) bool { return entry.ID == schema.ID }) != nil {
 				next.tables[at].Past.Named = next.Moment
@@ -263,6 +307,13 @@ func (d *draft) define(change *catalog.Change) (err error) {
 		return true
 	})
 	return nil
+}
+
+// inherit has a table that takes another's place keep its partitions in the same tiers.
+func (d *draft) inherit(table *Table) {
+	if previous := d.next.Table(table.Schema.Previous); table.Lake == nil && previous != nil && previous.Lake != nil {
+		table.Lake = &catalog.Lake{Placed: previous.Lake.Placed, Whole: previous.Lake.Whole}
+	}
 }
 
 // adopt gives a table a schema. Nothing stored is touched: if there are new columns, row changes go to a new segment.

@@ -29,6 +29,7 @@ type storedTable struct {
 	EndID    int64           `json:"endId"`
 	Number   int64           `json:"number,omitempty"`
 	Past     Past            `json:"past"`
+	Lake *catalog.Lake `json:"lake,omitempty"`
 }
 
 type storedSegment struct {
@@ -55,7 +56,7 @@ func (s *Store) Checkpoint() error {
 	}
 	saved := checkpoint{Moment: snapshot.Moment, Catalog: snapshot.Catalog, Tables: map[catalog.ID]storedTable{}}
 	for _, table := range snapshot.tables {
-		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID, Number: table.number, Past: table.Past}
+		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID, Number: table.number, Past: table.Past, Lake: table.Lake}
 		for _, segment := range table.segments {
 			if err := segment.Checkpoint(snapshot.Commit); err != nil {
 				return err

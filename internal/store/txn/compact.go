@@ -37,15 +37,18 @@ func (s *Store) wakeCompactor() {
 }
 
 // compactRegularly keeps each table's history within its retention, its dead versions few, and its segments
-// few: every load or new column adds one, and every scan pays for each. Nothing else moves a horizon or swaps segments.
+// few: every load or new column adds one, and every scan pays for each.
 func (s *Store) compactRegularly(ctx context.Context) {
 	ticker := time.NewTicker(s.Limits.CompactionInterval)
 	defer ticker.Stop()
 	for due := false; ; {
 		for _, table := range s.current.Load().tables {
-			tasks := []func(context.Context, *Snapshot, *Table) error{s.forget, s.compact, s.sweepKeys, s.merge}
+			tasks := []func(context.Context, *Snapshot, *Table) error{s.forget, s.compact, s.sweepKeys, s.purgeKeys, s.merge}
 			if !due {
-				tasks = tasks[3:]
+				tasks = tasks[len(tasks)-1:]
+			}
+			if !table.compacting.TryLock() {
+				continue
 			}
 			for _, task := range tasks {
 				err := s.withLatest(table, func(snapshot *Snapshot, latest *Table) error { return task(ctx, snapshot, latest) })
@@ -53,6 +56,7 @@ func (s *Store) compactRegularly(ctx context.Context) {
 					s.Logger.Warn("compaction failed and will be tried again", "table", table.Schema.Name, "cause", err)
 				}
 			}
+			table.compacting.Unlock()
 		}
 		select {
 		case <-ctx.Done():
@@ -82,10 +86,10 @@ func (s *Store) submitUpkeep(table *Table, upkeep *commitlog.Upkeep) error {
 
 // compact drops dead versions, if there are enough.
 func (s *Store) compact(ctx context.Context, snapshot *Snapshot, table *Table) error {
-	dead := table.Past.Dead
-	remembered, fresh := table.stored-dead-table.Visible.Len(), dead-table.deadAtLook
-	global := dead*globalShare >= table.stored
-	if dead == 0 || dead < s.Limits.DeadRows && table.Bytes()/table.stored*dead < deadBytes ||
+	dead := min(table.Past.Dead, table.stored)
+	remembered, fresh := table.stored-dead-table.hot.Len(), dead-table.deadAtLook
+	global := dead*globalShare >= table.stored || table.urgent
+	if dead == 0 || !table.urgent && dead < s.Limits.DeadRows && table.hotBytes()/table.stored*dead < deadBytes ||
 		!global && (fresh*historyPerLook < remembered || fresh*storedPerLook < table.stored) {
 		return nil
 	}
@@ -93,8 +97,8 @@ func (s *Store) compact(ctx context.Context, snapshot *Snapshot, table *Table) e
 	if err != nil {
 		return err
 	}
-	kept, chosen := table.Visible.Edit(), table.segments
-	if kept.AddSet(removed); !global {
+	kept, chosen := table.hot.Edit(), table.segments
+	if kept.AddSet(removed.Minus(table.cold.ids)); !global {
 		if chosen, table.deadAtLook, err = s.mostlyDead(ctx, table, kept.Set()); err != nil || len(chosen) == 0 {
 			return err
 		}
@@ -110,7 +114,9 @@ func (s *Store) compact(ctx context.Context, snapshot *Snapshot, table *Table) e
 		if global {
 			table.deadAtLook = 0
 		}
-		return s.rewrite(ctx, rolled, chosen, new(kept.Set()), global)
+		some := *rolled
+		some.Past.Dead = table.Past.Dead
+		return s.rewrite(ctx, &some, chosen, new(kept.Set()), global)
 	})
 }
 
@@ -194,6 +200,9 @@ func (s *Store) rewrite(ctx context.Context, table *Table, chosen []*columns.Seg
 	if upkeep.Dropped -= count; err == nil && count > 0 {
 		upkeep.Segment, err = copied.Name(), s.makeDurable(copied)
 	}
+	if global {
+		upkeep.Died = upkeep.Dropped - table.Past.Dead // what the estimate was off by
+	}
 	if err == nil {
 		err = s.submitUpkeep(table, upkeep)
 	}
@@ -210,7 +219,8 @@ func (s *Store) copyRows(ctx context.Context, from *Table, to *columns.Segment, 
 	if kept != nil {
 		filter = where(&inputs, *kept)
 	}
-	source, err := from.scan(&inputs, from.Schema, columns.List(from.Schema), filter, nil)
+	sources, err := from.hotSources(from.Schema, filter)
+	source := Whole(from.Schema).union(&inputs, sources)
 	if err == nil && sorted {
 		source, err = s.Arrange(ctx, &inputs, from.Schema, source)
 	}

@@ -20,10 +20,13 @@ type Past struct {
 	// Named is when the table took its name. The steps up to Horizon are forgotten.
 	Named   catalog.Moment `json:"named"`
 	Horizon catalog.Moment `json:"horizon,omitzero"`
-	// Dead counts the stored versions that no moment from Horizon on shows.
+	// Dead estimates the versions in segments that are cold, or that no moment from Horizon on shows.
 	Dead int64 `json:"dead,omitempty"`
 	// Deleted counts the keys that were ever marked as deleted in the row store, or a few more.
 	Deleted int64 `json:"deleted,omitempty"`
+	// Evicted counts the versions that ever went cold, and Purged what that was when cold rows last left the row store.
+	Evicted int64 `json:"evicted,omitempty"`
+	Purged  int64 `json:"purged,omitempty"`
 	// Compacted is the time of the last compaction.
 	Compacted int64 `json:"compacted,omitempty"`
 	// Local and Global count the compactions.
@@ -141,6 +144,7 @@ func (s *Store) forget(ctx context.Context, snapshot *Snapshot, table *Table) er
 	if err != nil || table.Commit <= horizon.Commit {
 		return err
 	}
+	var died rowid.Builder
 	expiry, upkeep, reached := catalog.AtTime(time.Now().Add(-retention)), &commitlog.Upkeep{}, false
 	err = snapshot.rows.History(table.Schema.ID, horizon.Commit, true, func(entry []byte) bool {
 		steps(entry).each(func(step catalog.Moment) bool {
@@ -151,7 +155,7 @@ func (s *Store) forget(ctx context.Context, snapshot *Snapshot, table *Table) er
 			return true
 		}, func(change uint64, first, end int64) {
 			if change == hidden {
-				upkeep.Died += end - first
+				died.AddRange(first, end)
 			}
 		})
 		return !reached && ctx.Err() == nil
@@ -159,5 +163,6 @@ func (s *Store) forget(ctx context.Context, snapshot *Snapshot, table *Table) er
 	if err != nil || upkeep.Horizon.Commit == 0 {
 		return err
 	}
+	upkeep.Died = died.Set().Minus(table.cold.ids).Len()
 	return s.submitUpkeep(table, upkeep)
 }

@@ -36,7 +36,7 @@ func (s *Store) newSegment(table *Table) *columns.Segment {
 }
 
 // Source spells a query, with inputs that stay valid while it runs.
-type Source func(inputs *engine.Inputs) (string, error)
+type Source func(ctx context.Context, inputs *engine.Inputs) (string, error)
 
 var idOnly = []types.Type{types.Of(types.BigInt)}
 
@@ -64,7 +64,7 @@ func (w *Writer) LoadDistinct(ctx context.Context, source Source) (count int64, 
 func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 	var inputs engine.Inputs
 	defer inputs.Release()
-	query, err := source(&inputs)
+	query, err := source(ctx, &inputs)
 	if err != nil {
 		return 0, err
 	}
@@ -113,7 +113,7 @@ func (w *Writer) collect(ctx context.Context, source Source) (rowid.Set, error) 
 	var inputs engine.Inputs
 	defer inputs.Release()
 	var ids rowid.Builder
-	query, err := source(&inputs)
+	query, err := source(ctx, &inputs)
 	if err == nil {
 		err = w.store.Engine.Each(ctx, query, idOnly, func(row types.Row) error {
 			ids.Add(row[0].Int())
@@ -132,7 +132,7 @@ func (w *Writer) hide(ids rowid.Set) {
 func (w *Writer) Spill(ctx context.Context) error {
 	images, replaced := w.net()
 	if len(images) > 0 {
-		_, err := w.load(ctx, func(inputs *engine.Inputs) (string, error) {
+		_, err := w.load(ctx, func(_ context.Context, inputs *engine.Inputs) (string, error) {
 			return "SELECT * FROM " + columns.Relation(inputs, w.table.Schema, images), nil
 		})
 		if err != nil {
@@ -223,14 +223,20 @@ func (w *Writer) clashing(ctx context.Context, now *Table) (rowid.Set, error) {
 	if !now.Schema.Keyed() || newer.Len() == 0 || w.added.Len() == 0 {
 		return rowid.Set{}, nil
 	}
-	return w.collect(ctx, func(inputs *engine.Inputs) (string, error) {
-		schema := w.table.Schema
+	return w.sameKeys(ctx, func(ctx context.Context, inputs *engine.Inputs) (string, error) {
+		return now.Scan(ctx, inputs, keysOf(w.table.Schema), newer)
+	})
+}
+
+// sameKeys returns the ids of those rows of a table expression whose keys the load adds.
+func (w *Writer) sameKeys(ctx context.Context, rows Source) (rowid.Set, error) {
+	return w.collect(ctx, func(ctx context.Context, inputs *engine.Inputs) (string, error) {
 		var same []string
-		for _, name := range columns.Names(schema, schema.Key) {
-			same = append(same, fmt.Sprintf("newer.%[1]s IS NOT DISTINCT FROM staged.%[1]s", name))
+		for _, name := range columns.Names(w.table.Schema, w.table.Schema.Key) {
+			same = append(same, fmt.Sprintf("other.%[1]s IS NOT DISTINCT FROM staged.%[1]s", name))
 		}
-		source, err := now.Scan(inputs, schema, append([]int{-1}, schema.Key...), newer)
-		return fmt.Sprintf("SELECT %s FROM %s AS newer SEMI JOIN (FROM %s) AS staged ON %s",
+		source, err := rows(ctx, inputs)
+		return fmt.Sprintf("SELECT %s FROM %s AS other SEMI JOIN (FROM %s) AS staged ON %s",
 			columns.IDColumn, source, w.stagedRows(inputs), strings.Join(same, " AND ")), err
 	})
 }

@@ -70,6 +70,7 @@ func (s *Store) recover() error {
 		return err
 	}
 	for _, table := range s.current.Load().tables {
+		table.shrunk = table.Past.Purged
 		table.lastID.Store(table.endID)
 		table.lastNumber.Store(table.number)
 	}
@@ -153,8 +154,9 @@ func (s *Store) restore(saved *checkpoint) (*Snapshot, error) {
 		stored := saved.Tables[schema.ID]
 		table := &Table{
 			Schema: schema, Layout: schema.Layout(), Commit: stored.Commit, Visible: stored.Visible, Past: stored.Past,
-			stored: stored.Stored, endID: stored.EndID, number: stored.Number, shared: &shared{},
+			stored: stored.Stored, endID: stored.EndID, number: stored.Number, shared: &shared{store: s},
 		}
+		table.setLake(stored.Lake)
 		for _, file := range stored.Segments {
 			if file.Empty {
 				table.segments = append(table.segments, s.columns.Create(file.Name, schema))

@@ -30,14 +30,18 @@ func (w *Writer) writeRowFiles(ctx context.Context) error {
 	if w.added.Len() > 0 {
 		p := &keyPass{writer: w, replaces: w.table.Visible.Len() > 0}
 		// Among rows of one key the last to be staged comes first, and wins.
-		err := p.run(ctx, ", rowid DESC", func(inputs *engine.Inputs) (string, error) {
+		err := p.run(ctx, ", rowid DESC", func(_ context.Context, inputs *engine.Inputs) (string, error) {
 			return "FROM " + w.stagedRows(inputs), nil
 		})
 		if err != nil {
 			return err
 		}
 		w.stage.files = [][]string{p.files}
-		w.hide(p.superseded.Set())
+		cold, err := w.replacedInLake(ctx)
+		if err != nil {
+			return err
+		}
+		w.hide(p.superseded.Set().Union(cold))
 	}
 	w.settled, w.stage.current = true, true
 	return nil
@@ -49,8 +53,8 @@ func (w *Writer) writeTombstones(ctx context.Context) error {
 		return nil
 	}
 	p := &keyPass{writer: w, tombstones: true}
-	err := p.run(ctx, "", func(inputs *engine.Inputs) (string, error) {
-		source, err := w.table.Scan(inputs, w.table.Schema, append([]int{-1}, w.table.Schema.Key...), w.removed)
+	err := p.run(ctx, "", func(ctx context.Context, inputs *engine.Inputs) (string, error) {
+		source, err := w.table.Scan(ctx, inputs, keysOf(w.table.Schema), w.removed)
 		return "SELECT * FROM " + source, err
 	})
 	if err == nil {
@@ -80,7 +84,7 @@ type keyPass struct {
 func (p *keyPass) run(ctx context.Context, tiebreak string, source Source) error {
 	var inputs engine.Inputs
 	defer inputs.Release()
-	query, err := source(&inputs)
+	query, err := source(ctx, &inputs)
 	if err != nil {
 		return err
 	}

@@ -2,15 +2,12 @@ package txn
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/freshetdb/freshet/internal/catalog"
-	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/store/columns"
 	"github.com/freshetdb/freshet/internal/store/rows"
@@ -38,8 +35,12 @@ type Table struct {
 	// Visible holds the ids of the table's rows.
 	Visible rowid.Set
 	Past    Past
+	// Lake is nil until the table is published. cold follows from it, and hot is Visible without the cold ids.
+	Lake *catalog.Lake
+	cold coldTier
+	hot  rowid.Set
 
-	// segments hold the versions of the rows. Row changes go to the first.
+	// segments hold the hot versions of the rows, and until a compaction copies of cold ones. Row changes go to the first.
 	segments []*columns.Segment
 	// stored counts those versions, whose ids are all below endID.
 	stored, endID int64
@@ -58,10 +59,15 @@ type shared struct {
 	lastNumber atomic.Int64
 	// turn is held shared by each commit, and exclusively by a writer that must meet no conflict.
 	turn sync.RWMutex
-	// deadAtLook is the compactor's own: how many dead versions it last chose to leave.
+	store *Store
+
+	// compacting is held by whoever moves the horizon or swaps segments. It guards what follows.
+	compacting sync.Mutex
+	// deadAtLook is how many dead versions the last compaction chose to leave. urgent is set if none may stay.
 	deadAtLook int64
-	// swept is its own too: Past.Deleted when it last removed the marks of deleted keys.
-	swept int64
+	urgent bool
+	// swept is Past.Deleted when the marks of deleted keys were last removed, and shrunk Past.Purged when the row store last shrank.
+	swept, shrunk int64
 }
 
 // Number returns the table's next AUTO_INCREMENT number, and false if there are no more.
@@ -90,8 +96,16 @@ func (t *Table) EndID() int64 { return t.endID }
 // Versions counts the stored versions of the table's rows, and the segments that hold them.
 func (t *Table) Versions() (rows int64, segments int) { return t.stored, len(t.segments) }
 
-// Bytes returns the size of the table's column files.
-func (t *Table) Bytes() (bytes int64) {
+// Bytes returns the size of the table's column files, and of its cold ones.
+func (t *Table) Bytes() int64 {
+	bytes := t.hotBytes()
+	for _, file := range t.cold.files {
+		bytes += file.Size
+	}
+	return bytes
+}
+
+func (t *Table) hotBytes() (bytes int64) {
 	for _, segment := range t.segments {
 		bytes += segment.Bytes()
 	}
@@ -178,90 +192,3 @@ func (s *Snapshot) TableIn(text string) *Table {
 	return nil
 }
 
-// selection names the columns of the given ordinals, where a negative one is the row id.
-func selection(schema *catalog.Table, ordinals []int) string {
-	if len(ordinals) == 0 {
-		return "1"
-	}
-	return strings.Join(columns.Names(schema, ordinals), ", ")
-}
-
-// Scan returns a table expression of some columns of the row versions with the
-// given ids, which need not be visible any more. The ordinals are those of any
-// version of the table's schema. A snapshot must pin the table.
-func (t *Table) Scan(inputs *engine.Inputs, schema *catalog.Table, ordinals []int, ids rowid.Set) (string, error) {
-	if ids.Identity() == t.Visible.Identity() {
-		return t.scan(inputs, schema, selection(schema, ordinals), t.visibleFilter(inputs), nil)
-	}
-	var parts []string
-	for _, run := range runsOf(ids) {
-		filter := fmt.Sprintf("%[1]s AND %[2]s >= %[3]d AND %[2]s < %[4]d", where(inputs, ids), columns.IDColumn, run[0], run[1])
-		part, err := t.scan(inputs, schema, selection(schema, ordinals), filter, nil)
-		if parts = append(parts, part); err != nil {
-			return "", err
-		}
-	}
-	return "(" + strings.Join(parts, " UNION ALL ") + ")", nil
-}
-
-// fetchRows is how many ids a scan tests in the time that it takes to fetch one run of them, for which the executor reads only their blocks.
-const fetchRows = 400_000
-
-// runsOf returns the ranges [first, end) that cost least to read for some ids: one around each that is far from the others, or one for all.
-func runsOf(ids rowid.Set) (runs [][2]int64) {
-	for first, end := range ids.Ranges() {
-		if last := len(runs) - 1; last >= 0 && first-runs[last][1] < fetchRows {
-			runs[last][1] = end
-		} else {
-			runs = append(runs, [2]int64{first, end})
-		}
-	}
-	if runs == nil {
-		return [][2]int64{{}}
-	}
-	return runs
-}
-
-// ByKey reports whether Scan fetches the versions by their ids, and so leaves most of the table unread.
-func (r Rows) ByKey() bool {
-	var cost int64
-	for _, run := range runsOf(r.IDs) {
-		cost += run[1] - run[0]
-	}
-	return 2*cost <= r.Table.stored
-}
-
-// visibleFilter selects the table's rows. Any
-// filter makes the planner guess that few rows pass, so it is left out where it can be.
-func (t *Table) visibleFilter(inputs *engine.Inputs) string {
-	switch {
-	case t.stored != t.Visible.Len() || inputs.Meter != nil:
-		return where(inputs, t.Visible)
-	case inputs.Assume(func() bool { return t.segments[0].Within(t.Commit) }):
-		return ""
-	}
-	return fmt.Sprintf(" WHERE %s < %d", columns.IDColumn, t.endID)
-}
-
-func where(inputs *engine.Inputs, ids rowid.Set) string {
-	return " WHERE " + inputs.Member(ids, columns.IDColumn)
-}
-
-// scan selects from the table's segments through a filter, and from further sources as they are.
-func (t *Table) scan(inputs *engine.Inputs, schema *catalog.Table, selected, filter string, sources []string) (string, error) {
-	if t.stored > 0 {
-		for _, segment := range t.segments {
-			if err := segment.CatchUp(t.Commit); err != nil {
-				return "", err
-			}
-			if source := segment.Source(schema); source != "" {
-				sources = append(sources, source+filter)
-			}
-		}
-	}
-	if len(sources) == 0 {
-		sources = []string{columns.Relation(inputs, schema, nil)}
-	}
-	prefix := "SELECT " + selected + " FROM "
-	return "(" + prefix + strings.Join(sources, " UNION ALL "+prefix) + ")", nil
-}

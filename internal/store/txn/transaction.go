@@ -83,8 +83,9 @@ func (t *Transaction) writer(id catalog.ID) *Writer {
 }
 
 // Write runs one statement's writes to a table. If they fail, none of them remains.
-func (t *Transaction) Write(id catalog.ID, statement func(*Writer) error) (err error) {
+func (t *Transaction) Write(ctx context.Context, id catalog.ID, statement func(*Writer) error) (err error) {
 	w := t.writer(id)
+	w.ctx, w.coldLookups = ctx, 0
 	before, hadSegment := w.pending, w.stage.segment != nil
 	defer func() {
 		if err != nil {
@@ -124,7 +125,7 @@ func (t *Transaction) CanGet(table *catalog.Table) bool {
 	return table.Keyed() && (w == nil || !w.Staged())
 }
 
-// Get returns the image of the row that has the key columns of the given one.
+// Get returns the image of the row that has the key columns of the given one. It has no id if the row may be cold.
 func (t *Transaction) Get(table *catalog.Table, row types.Row) (commitlog.Image, error) {
 	if w := t.written(table.ID); w != nil {
 		return w.get(rows.Key(table, row))
@@ -164,12 +165,12 @@ func (t *Transaction) Range(table *catalog.Table, span rows.Span, reverse bool, 
 	return limit >= 0, err
 }
 
-// Scan returns a table expression of some columns of a table as the transaction
-// sees it. A negative ordinal is the row id.
-func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, schema *catalog.Table, ordinals []int) (string, error) {
-	table, w, selected := t.snapshot.Table(schema.ID), t.written(schema.ID), selection(schema, ordinals)
+// Scan returns a table expression of a table as the transaction sees it.
+func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, read Read) (string, error) {
+	schema := read.Schema
+	table, w := t.snapshot.Table(schema.ID), t.written(schema.ID)
 	if w == nil {
-		return table.scan(inputs, schema, selected, table.visibleFilter(inputs), nil)
+		return table.Scan(ctx, inputs, read, table.Visible)
 	}
 	visible := table.Visible.Edit()
 	var own []string
@@ -188,7 +189,8 @@ func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, schema *c
 		}
 		own = []string{columns.Relation(inputs, schema, images)}
 	}
-	return table.scan(inputs, schema, selected, where(inputs, visible.Set()), own)
+	ids := visible.Set()
+	return table.scan(ctx, inputs, read, ids, own, where(inputs, ids.Minus(table.cold.ids)))
 }
 
 // Rollback ends the transaction and drops its writes.

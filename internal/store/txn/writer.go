@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"context"
 	"slices"
 
 	"github.com/freshetdb/freshet/internal/rowid"
@@ -36,6 +37,9 @@ type Writer struct {
 	stage   stage
 	// locked is set at the commit.
 	locked rowid.Set
+	// ctx is that of the statement, which has looked up so many keys in the lake.
+	ctx context.Context
+	coldLookups int
 }
 
 // pending is the part of a Writer that a failed statement restores.
@@ -78,6 +82,15 @@ func (w *Writer) get(key string) (commitlog.Image, error) {
 	return w.prober.Get(w.snapshot.rows, key)
 }
 
+// find is get for the key of a row, which may be cold.
+func (w *Writer) find(row types.Row) (key string, image commitlog.Image, err error) {
+	key = rows.Key(w.table.Schema, row)
+	if image, err = w.get(key); err == nil && image.ID == 0 && w.table.KeyMayBeCold(w.table.Schema, row) {
+		image, err = w.getCold(row)
+	}
+	return key, image, err
+}
+
 // keysIn lists, in order, the keys of a span that the transaction has written.
 func (w *Writer) keysIn(span rows.Span) (keys []string) {
 	for i := range w.operations {
@@ -103,17 +116,16 @@ func (w *Writer) private(key string) commitlog.Image {
 	return commitlog.Image{}
 }
 
-// Full reports whether the operations have outgrown memory. The statement
-// should then be undone, and run again through Load or Remove.
-func (w *Writer) Full() bool { return w.bytes > w.store.Limits.RecordBytes }
+// Full reports whether the operations have outgrown memory, or ask the lake too often. The
+// statement should then be undone, and run again through Load or Remove.
+func (w *Writer) Full() bool { return w.bytes > w.store.Limits.RecordBytes || w.coldLookups >= maxColdLookups }
 
 // Put inserts a row, replacing the one that has its key.
 func (w *Writer) Put(row types.Row) (err error) {
 	var key string
 	var before commitlog.Image
 	if w.table.Schema.Keyed() {
-		key = rows.Key(w.table.Schema, row)
-		if before, err = w.get(key); err != nil {
+		if key, before, err = w.find(row); err != nil {
 			return err
 		}
 	}
@@ -124,8 +136,7 @@ func (w *Writer) Put(row types.Row) (err error) {
 // Merge stores what merge makes of the row that has the given one's key, which is nil if there
 // is none. If merge gives nil nothing changes. The writes must not be staged.
 func (w *Writer) Merge(row types.Row, merge func(stored types.Row) (types.Row, error)) error {
-	key := rows.Key(w.table.Schema, row)
-	before, err := w.get(key)
+	key, before, err := w.find(row)
 	if err != nil {
 		return err
 	}
@@ -142,8 +153,7 @@ func (w *Writer) Merge(row types.Row, merge func(stored types.Row) (types.Row, e
 
 // Delete deletes the row that has the given one's key, if there is one. The writes must not be staged.
 func (w *Writer) Delete(row types.Row) error {
-	key := rows.Key(w.table.Schema, row)
-	before, err := w.get(key)
+	key, before, err := w.find(row)
 	if err == nil && before.Row != "" {
 		w.add(key, before, "")
 	}

@@ -1,0 +1,101 @@
+// Package lake is the cold tier. It publishes tables as Iceberg, and reads their cold partitions through the cache.
+package lake
+
+import (
+	"context"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/freshetdb/freshet/internal/auth"
+	"github.com/freshetdb/freshet/internal/cache"
+	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/store/txn"
+)
+
+// Limits are the sizes at which the lake acts.
+type Limits struct {
+	// FileBytes and GroupBytes are the most of a file and of a row group, before compression.
+	FileBytes, GroupBytes int64
+	// CopyRows is the fewest rows that are worth a copy in the executor's format.
+	CopyRows int64
+	// Footers is how many are kept in memory.
+	Footers int
+}
+
+// Options configure a Lake.
+type Options struct {
+	Store *txn.Store
+	Cache *cache.Cache
+	Vault *auth.Vault
+	// URL is the built-in volume's. Dir takes files on their way there.
+	URL, Dir string
+	Limits   Limits
+}
+
+// Lake is the cold tier of one store.
+type Lake struct {
+	Options
+	layouts *lru.Cache[string, *layout]
+	// ctx ends with the lake, and so do its connections.
+	ctx  context.Context
+	stop context.CancelFunc
+	// littered is set if the lake may have files that nothing needs.
+	littered atomic.Bool
+
+	mutex   sync.Mutex
+	volumes map[string]*volume
+	tiers   map[catalog.ID]*tier
+}
+
+// tier is what the lake remembers of a table.
+type tier struct {
+	// turn is held to change the table's state in the lake or to delete its files. It guards the backlog.
+	turn chan struct{}
+	backlog
+	demand
+}
+
+// Open starts the cold tier, and has the store read through it. It makes no request.
+func Open(options Options) (l *Lake, err error) {
+	l = &Lake{Options: options, volumes: map[string]*volume{}, tiers: map[catalog.ID]*tier{}}
+	if l.layouts, err = lru.New[string, *layout](options.Limits.Footers); err != nil {
+		return nil, err
+	}
+	if err := os.RemoveAll(l.Dir); err != nil {
+		return nil, err
+	}
+	l.ctx, l.stop = context.WithCancel(context.Background())
+	l.littered.Store(true)
+	l.Store.ReadCold(l)
+	return l, os.MkdirAll(l.Dir, 0o700)
+}
+
+// Close ends the lake's connections.
+func (l *Lake) Close() {
+	l.stop()
+	for _, v := range l.volumes {
+		v.drop(nil)
+	}
+}
+
+func (l *Lake) tier(id catalog.ID) *tier {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.tiers[id] == nil {
+		l.tiers[id] = &tier{turn: make(chan struct{}, 1)}
+	}
+	return l.tiers[id]
+}
+
+func (t *tier) withTurn(ctx context.Context, work func() error) error {
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+		return work()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
