@@ -133,7 +133,7 @@ func TestTokens(t *testing.T) {
 func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	check(t, rig.Exec(s.guard("zq"), "CREATE USER u IDENTIFIED BY 'p'", "GRANT INSERT, DELETE ON zq.zqm TO zq"))
+	check(t, rig.Exec(s.guard("zq"), "CREATE USER u IDENTIFIED BY 'p'", "GRANT SELECT, INSERT, DELETE ON zq.zqm TO zq", "ALTER TABLE zq.zqm PUBLISH"))
 	description, err := openapi3.NewLoader().LoadFromData([]byte(strings.TrimPrefix(s.request("GET", "/api/openapi.json", rig.Password, ""), "200 ")))
 	check(t, err)
 	check(t, description.Validate(t.Context()))
@@ -156,8 +156,15 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 		"POST /api/transaction/prepare":      {"", "401 403 200"},
 		"POST /api/transaction/commit":       {"", "401 403 200"},
 		"POST /api/transaction/rollback":     {"", "401 403 200"},
+
+		"POST /iceberg/v1/oauth/tokens":                         {"", "400 400 400"},
+		"GET /iceberg/v1/config":                                {"", "401 200 200"},
+		"GET /iceberg/v1/namespaces":                            {"", "401 200 200"},
+		"GET /iceberg/v1/namespaces/{namespace}":                {"", "401 404 200"},
+		"GET /iceberg/v1/namespaces/{namespace}/tables":         {"", "401 404 200"},
+		"GET /iceberg/v1/namespaces/{namespace}/tables/{table}": {"", "401 404 200"},
 	}
-	paths := strings.NewReplacer("{id}", opened.ID, "{db}", "zq", "{table}", "zqm", "_state", "_state?label=l")
+	paths := strings.NewReplacer("{id}", opened.ID, "{db}", "zq", "{namespace}", "zq", "{table}", "zqm", "_state", "_state?label=l")
 	conforms := func(content openapi3.Content, text string) {
 		var value any
 		check(t, json.Unmarshal([]byte(text), &value))

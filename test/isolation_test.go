@@ -31,6 +31,7 @@ type trial interface {
 // errAnomaly marks a wrong answer, as opposed to a connection that a kill has broken.
 var errAnomaly = errors.New("anomaly")
 
+// runTrial moves the tables between the tiers meanwhile, if the seed is 2.
 func runTrial(t *testing.T, program string, seed uint64, work trial) error {
 	const clients = 6
 	rounds := 4
@@ -64,6 +65,15 @@ func runTrial(t *testing.T, program string, seed uint64, work trial) error {
 				return err
 			})
 		}
+		running.Go(func() error {
+			for err := error(nil); seed == 2 && !killed.Load(); {
+				if err != nil {
+					return err
+				}
+				err = rig.Exec(db, "ALTER TABLE keyed MOVE PARTITION (*) TO COLD", "ALTER TABLE plain MOVE PARTITION (*) TO COLD", "ALTER TABLE keyed MOVE PARTITION (*) TO HOT")
+			}
+			return nil
+		})
 		eventually(t, "the clients did some work", func() bool { return done.Load() > 400 })
 		used := ask(t, db, "SELECT count(*) > 0 FROM information_schema.query_log WHERE cubes <> ''")
 		killed.Store(true)
@@ -213,7 +223,7 @@ func (bank) audit(client rig.Client) error {
 func (b bank) verdict(db *sql.DB) error { return b.audit(db) }
 
 func TestSnapshotIsolationHoldsAcrossKills(t *testing.T) {
-	for seed := range uint64(2) {
+	for seed := range uint64(3) {
 		check(t, runTrial(t, binary(t), seed, &registers{}))
 		check(t, runTrial(t, binary(t), seed, bank{}))
 	}

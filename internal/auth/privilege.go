@@ -91,7 +91,7 @@ const (
 	View     Kind = "VIEW"
 	Cube     Kind = "MATERIALIZED VIEW"
 	Group    Kind = "RESOURCE GROUP"
-	Volume Kind = "STORAGE VOLUME"
+	Volume   Kind = "STORAGE VOLUME"
 	User     Kind = "USER"
 )
 
@@ -106,7 +106,7 @@ var applicable = map[Kind]Privileges{
 	View:     Select | Alter | Drop,
 	Cube:     Select | Refresh | Alter | Drop,
 	Group:    Usage | Alter | Drop,
-	Volume: Usage | Alter | Drop,
+	Volume:   Usage | Alter | Drop,
 	User:     Impersonate,
 }
 

@@ -43,6 +43,7 @@ type Store interface {
 	Read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
 	// Put writes an object, which appears whole or not at all.
 	Put(ctx context.Context, key string, content *io.SectionReader) error
+	// Delete removes an object, if it is there.
 	Delete(ctx context.Context, key string) error
 	Close()
 }
@@ -184,6 +185,14 @@ func (r *reader) Read(into []byte) (int, error) {
 		err = failure("read", r.Key, err)
 	}
 	return n, err
+}
+
+// removal is the failure of a Delete.
+func removal(key string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return failure("delete", key, err)
 }
 
 // failure says what a store could not do; nil without an error.

@@ -202,7 +202,7 @@ func (d *Directory) Delete(_ context.Context, key string) error {
 		return err
 	}
 	defer root.Close()
-	return failure("delete", key, root.Remove(inside))
+	return removal(key, root.Remove(inside))
 }
 
 // Close implements Store.

@@ -181,7 +181,7 @@ func (c *cluster) Put(ctx context.Context, key string, content *io.SectionReader
 }
 
 func (c *cluster) Delete(_ context.Context, key string) error {
-	return failure("delete", key, c.client.Remove("/"+key))
+	return removal(key, c.client.Remove("/"+key))
 }
 
 func (c *cluster) Close() {

@@ -169,8 +169,8 @@ func (c *Cache) makeRoom(bytes int64) {
 	}
 }
 
-// giveWay evicts while the disk is too full, since writes come first.
-func (c *Cache) giveWay() error {
+// GiveWay evicts while the disk is too full, since writes come first.
+func (c *Cache) GiveWay() error {
 	for c.CheckRoom != nil {
 		err := c.CheckRoom()
 		if err == nil {
@@ -189,7 +189,7 @@ func (c *Cache) giveWay() error {
 // grow counts more bytes, or fewer, for the entry. A brief lease may wait for room, and has the last quarter to itself.
 func (l *Lease) grow(ctx context.Context, bytes int64, brief bool) error {
 	c := l.cache
-	if err := c.giveWay(); err != nil && bytes > 0 {
+	if err := c.GiveWay(); err != nil && bytes > 0 {
 		return err
 	}
 	for deadline := time.After(patience); ; {

@@ -126,7 +126,7 @@ type Request struct {
 	Pieces []Piece
 	// Fetch writes the missing ones at their offsets.
 	Fetch func(ctx context.Context, missing []Piece, file io.WriterAt) error
-	Use Use
+	Use   Use
 }
 
 // Use says what a lease is for.

@@ -16,10 +16,10 @@ type Catalog struct {
 	Accounts  auth.Directory            `json:"accounts,omitzero"`
 	Groups    map[string]*ResourceGroup `json:"groups,omitempty"`
 	Bin       []*Binned                 `json:"bin,omitempty"`
-	Volumes map[string]*Volume `json:"volumes,omitempty"`
+	Volumes   map[string]*Volume        `json:"volumes,omitempty"`
 	// DefaultVolume is that of new tables. Identity is the folder, in any volume, that is this installation's.
 	DefaultVolume string `json:"defaultVolume,omitempty"`
-	Identity string `json:"identity,omitempty"`
+	Identity      string `json:"identity,omitempty"`
 	// Globals are the values that sessions' variables start with.
 	Globals map[string]*string `json:"globals,omitempty"`
 }

@@ -1,12 +1,10 @@
 package cube
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	"github.com/freshetdb/freshet/internal/catalog"
-	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -110,9 +108,7 @@ func (d *definition) add(l *link) {
 // versions returns some rows of the link's table, all with one sign, in new columns.
 func (l *link) versions(rows txn.Rows, sign int64) plan.Node {
 	columns := like(l.Output)
-	scan := &query.Relation{Output: columns, Source: func(ctx context.Context, inputs *engine.Inputs) (string, error) {
-		return rows.Table.Scan(ctx, inputs, txn.Read{Schema: l.Table, Ordinals: l.Ordinals}, rows.IDs)
-	}}
+	scan := query.Versions(&plan.Scan{Table: l.Table, Output: columns, Ordinals: l.Ordinals}, rows)
 	return plan.NewProject(scan, append(plan.Exprs(columns), &plan.Literal{Of: l.sign.Of, Value: types.NewInt(sign)})...)
 }
 

@@ -14,10 +14,10 @@ import (
 // Inputs lends Go values to SQL. Each method returns the SQL that reaches its
 // value, which is valid until Release. The zero value is ready to use.
 type Inputs struct {
-	handles []cgo.Handle
-	fed     []*relation
+	handles  []cgo.Handle
+	fed      []*relation
 	deferred []func()
-	sets    map[rowid.Identity]cgo.Handle
+	sets     map[rowid.Identity]cgo.Handle
 
 	// Meter, if set, is told how many rows each test of membership takes, by many threads.
 	Meter func(rows int)

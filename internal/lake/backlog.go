@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -48,9 +47,7 @@ func (p *publication) divide(ctx context.Context, ids rowid.Set) (map[string]row
 		return map[string]rowid.Set{"": ids}, nil
 	}
 	scan, keys := p.partitions.Scan, p.partitions.Keys
-	rows := &query.Relation{Output: scan.Output, Source: func(ctx context.Context, inputs *engine.Inputs) (string, error) {
-		return p.table.Scan(ctx, inputs, txn.Read{Schema: scan.Table, Ordinals: scan.Ordinals, Once: true}, ids)
-	}}
+	rows := query.Versions(scan, txn.Rows{Table: p.table, IDs: ids})
 	builders := map[string]*rowid.Builder{}
 	var last types.Row
 	var into *rowid.Builder

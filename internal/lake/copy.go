@@ -175,7 +175,9 @@ func (l *Lake) choose(d *demand, table *txn.Table, old *native) (files []*catalo
 	if rows < l.Limits.CopyRows || len(read.Ordinals) == 0 || values < rows*int64(len(read.Ordinals)) {
 		return nil, read
 	}
-	share := func(file *catalog.LakeFile) int64 { return d.files[file.Key]/file.Rows + int64(min(old.Files[file.Key], 1))*busyFactor }
+	share := func(file *catalog.LakeFile) int64 {
+		return d.files[file.Key]/file.Rows + int64(min(old.Files[file.Key], 1))*busyFactor
+	}
 	slices.SortStableFunc(files, func(a, b *catalog.LakeFile) int { return cmp.Compare(share(b), share(a)) })
 	d.files, d.columns = nil, nil
 	return files, read

@@ -180,9 +180,7 @@ func (p *publication) publish(ctx context.Context) (err error) {
 	if err = writing.Wait(); err == nil {
 		err = p.commit(ctx, old)
 	}
-	if err != nil {
-		p.littered.Store(true)
-	}
+	p.littered.Store(true)
 	return err
 }
 
@@ -219,9 +217,16 @@ func isUntidy(table *txn.Table, now time.Time) bool {
 	return len(lake.Retired) > 0 && hasExpired(table.Schema, lake.Retired[0].Time, now) || len(lake.Former) > 0 && lake.Former[0].Until <= table.Past.Horizon.Commit
 }
 
-// isOutdated reports whether a file lacks a column that is not NULL in its rows. Iceberg has no way to say that.
+// isOutdated reports whether a file lacks a column that is not NULL in its rows, which Iceberg has no way to say.
+// So is one that has a column's name for another, since some engines match their filters by name.
 func isOutdated(file *catalog.LakeFile, schema *catalog.Table) bool {
-	return slices.ContainsFunc(schema.Columns, func(column catalog.Column) bool { return column.Missing != nil && !slices.Contains(file.Columns, column.ID) })
+	places := placesIn(file, schema)
+	for ordinal, column := range schema.Columns {
+		if place, name := places[ordinal], nameSum(column); place == 0 && column.Missing != nil || (place == 0 || file.Names[place-1] != name) && slices.Contains(file.Names, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // publishPartition writes a partition's new rows, with those of its files that are outdated, small or have hidden rows.

@@ -212,7 +212,7 @@ func (l *Lake) fromParts(ctx context.Context, inputs *engine.Inputs, read txn.Re
 	for len(parts) > 0 {
 		var alike, others []*part
 		for _, p := range parts {
-			if p.file.Shape == parts[0].file.Shape && slices.Equal(p.file.Columns, parts[0].file.Columns) {
+			if slices.Equal(p.file.Names, parts[0].file.Names) && slices.Equal(p.file.Columns, parts[0].file.Columns) {
 				alike = append(alike, p)
 			} else {
 				others = append(others, p)

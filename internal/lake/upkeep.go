@@ -129,6 +129,9 @@ func (l *Lake) isDue(ctx context.Context, table *txn.Table, last *look) (due boo
 }
 
 func (l *Lake) copyAll(ctx context.Context) (rest time.Duration) {
+	if l.Cache.GiveWay() != nil {
+		return 0
+	}
 	tables, _ := l.tables()
 	for _, table := range tables {
 		snapshot := l.Store.Snapshot()
@@ -142,7 +145,7 @@ func (l *Lake) copyAll(ctx context.Context) (rest time.Duration) {
 	return rest
 }
 
-// sweepIfDue sweeps once a state in the lake has gone with its last snapshot, or a publication has failed.
+// sweepIfDue sweeps once a state in the lake has gone with its last snapshot, and after each publication.
 func (l *Lake) sweepIfDue(ctx context.Context, known *map[*catalog.Lake]*catalog.Table) time.Duration {
 	lakes, start := l.Store.Lakes(), time.Now()
 	for lake := range *known {

@@ -123,10 +123,10 @@ func (p *publication) describe(local *os.File) (*catalog.LakeFile, error) {
 		return nil, err
 	}
 	schema := p.table.Schema
-	file := &catalog.LakeFile{Shape: crc32.ChecksumIEEE([]byte(p.items + p.ids)), Nulls: map[int]int64{}}
+	file := &catalog.LakeFile{Nulls: map[int]int64{}}
 	file.Size, file.Tail = info.Size(), int64(len(tail))
 	for _, column := range schema.Columns {
-		file.Columns = append(file.Columns, column.ID)
+		file.Columns, file.Names = append(file.Columns, column.ID), append(file.Names, nameSum(column))
 	}
 	counted := make([]int, len(schema.Columns)+1)
 	for i, group := range parsed.groups {
@@ -151,6 +151,8 @@ func (p *publication) describe(local *os.File) (*catalog.LakeFile, error) {
 	file.Least, file.Most = p.table.Layout.Append(nil, least), p.table.Layout.Append(nil, most)
 	return file, nil
 }
+
+func nameSum(column catalog.Column) uint32 { return crc32.ChecksumIEEE([]byte(strings.ToLower(column.Name))) }
 
 // placesIn returns the place of each of a table's columns among a file's chunks; 0 if it has none.
 func placesIn(file *catalog.LakeFile, schema *catalog.Table) []int {

@@ -46,9 +46,9 @@ type Config struct {
 	DataDir   string
 	ImportDir string
 	// Lake is a path or a URL, and CacheBytes the size of its cache. Both have defaults.
-	Lake string
+	Lake       string
 	CacheBytes int64
-	Host      string
+	Host       string
 	// A port of 0 is any free one.
 	SQLPort, HTTPPort int
 	Budget            Budget

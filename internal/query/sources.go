@@ -28,6 +28,13 @@ func (r *Relation) Columns() []*plan.Column { return r.Output }
 
 func (r *Relation) String() string { return r.Origin }
 
+// Versions returns a leaf that has the columns of a scan, and some versions of its table's rows.
+func Versions(scan *plan.Scan, rows txn.Rows) *Relation {
+	return &Relation{Output: scan.Output, Source: func(ctx context.Context, inputs *engine.Inputs) (string, error) {
+		return rows.Table.Scan(ctx, inputs, txn.Read{Schema: scan.Table, Ordinals: scan.Ordinals, Once: true}, rows.IDs)
+	}}
+}
+
 // SQL spells a plan for the executor.
 func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) (string, error) {
 	if r.Starting != nil {
@@ -42,7 +49,7 @@ func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) 
 type sources struct {
 	Runner
 	*engine.Inputs
-	ctx context.Context
+	ctx  context.Context
 	root plan.Node
 	// reads are those of root, once a scan has met cold rows.
 	reads []plan.Read

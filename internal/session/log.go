@@ -13,6 +13,7 @@ import (
 	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
 	"github.com/freshetdb/freshet/internal/workload"
 )
@@ -120,14 +121,25 @@ func (s *Service) namer(ctx context.Context) workload.Namer {
 	}
 }
 
+// automaticPartitions takes the cold ones from their files, so that it never reads the lake.
 func (s *Service) automaticPartitions(ctx context.Context, table *catalog.Table) (keys []types.Row, err error) {
-	transaction := s.Store.Begin()
-	defer transaction.Rollback()
-	root, err := bind.AutomaticPartitions(table)
-	if err != nil || transaction.Snapshot().Table(table.ID) == nil {
+	snapshot := s.Store.Snapshot()
+	defer snapshot.Release()
+	stored := snapshot.Table(table.ID)
+	if stored == nil {
+		return nil, nil
+	}
+	root, keys, err := bind.AutomaticPartitions(table, stored.ColdFiles())
+	if err != nil {
 		return nil, err
 	}
-	err = query.Runner{Engine: s.Store.Engine, Transaction: transaction}.Each(ctx, root, func(row types.Row) error {
+	root = plan.Rewrite(root, func(node plan.Node) plan.Node {
+		if scan, ok := node.(*plan.Scan); ok {
+			return query.Versions(scan, txn.Rows{Table: stored, IDs: stored.Hot()})
+		}
+		return nil
+	})
+	err = query.Runner{Engine: s.Store.Engine}.Each(ctx, root, func(row types.Row) error {
 		keys = append(keys, types.CloneRow(row))
 		return nil
 	})

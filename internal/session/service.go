@@ -25,7 +25,7 @@ import (
 type Service struct {
 	Store *txn.Store
 	Cubes *cube.Set
-	Lake *lake.Lake
+	Lake  *lake.Lake
 	// Imports is the one local tree that FILES() may read; nil for none.
 	Imports *blob.Directory
 	// MaxStatementBytes is the most that a protocol may accept for a statement with its parameters.

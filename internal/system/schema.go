@@ -279,10 +279,10 @@ func variables(global bool) func(*Source, emit) error {
 }
 
 func status(s *Source, add emit) error {
-	add("Cache_bytes_fetched", s.Lake.Cache.Misses.Load())
-	add("Cache_bytes_found", s.Lake.Cache.Hits.Load())
-	add("Cache_bytes_used", s.Lake.Cache.Used())
-	add("Cache_size", s.Lake.Cache.Capacity())
+	add("Cache_bytes_fetched", uint64(s.Lake.Cache.Misses.Load()))
+	add("Cache_bytes_found", uint64(s.Lake.Cache.Hits.Load()))
+	add("Cache_bytes_used", uint64(s.Lake.Cache.Used()))
+	add("Cache_size", uint64(s.Lake.Cache.Capacity()))
 	add("Threads_connected", uint(len(s.Processes())))
 	add("Uptime", uint(time.Since(s.Started).Seconds()))
 	return nil

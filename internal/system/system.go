@@ -42,7 +42,7 @@ type Source struct {
 	Variables func(global bool) map[string]string
 	Processes func() []Process
 	Cubes     *cube.Set
-	Lake *lake.Lake
+	Lake      *lake.Lake
 	Gates     *workload.Gates
 	Queries   func() ([]workload.Entry, error)
 }

@@ -49,19 +49,23 @@ var schema = []string{
 }
 
 type server struct {
-	t          *testing.T
-	host, port string
-	db         *sql.DB
+	t               *testing.T
+	host, port, url string
+	db              *sql.DB
 }
 
 func start(t *testing.T, flags ...string) *server {
 	t.Parallel()
+	return startAlone(t, flags...)
+}
+
+func startAlone(t *testing.T, flags ...string) *server {
 	process, err := rig.Serve(binary, t.TempDir(), append(flags, "--memory-limit=4GiB")...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(process.Kill)
-	s := &server{t: t, db: rig.Connect(process.SQLAddress, "test")}
+	s := &server{t: t, url: process.URL, db: rig.Connect(process.SQLAddress, "test")}
 	s.host, s.port, _ = net.SplitHostPort(process.SQLAddress)
 	t.Cleanup(func() { s.db.Close() })
 	s.mariadb("mariadb", "", "-e", "CREATE DATABASE test")

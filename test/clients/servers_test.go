@@ -5,13 +5,13 @@ package clients
 import (
 	"encoding/base64"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/freshetdb/freshet/test/rig"
 )
 
 // place is a directory in which the programs of one of the tools run.
@@ -45,38 +45,24 @@ func (p place) run(program string, args ...string) {
 
 // serve starts a server for the rest of the test, and waits until it has logged a text.
 func (p place) serve(ready, program string, args ...string) {
-	log, err := os.CreateTemp(p.dir, "log")
+	service, err := rig.StartService(p.dir, ready, p.command(program, args...))
 	check(p.T, err)
-	defer log.Close()
-	command := p.command(program, args...)
-	command.Stdout, command.Stderr = log, log
-	check(p.T, command.Start())
-	p.Cleanup(func() { _ = command.Wait() })
-	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		if logged, _ := os.ReadFile(log.Name()); strings.Contains(string(logged), ready) {
-			return
-		} else if time.Since(start) > time.Minute || strings.Contains(string(logged), "SHUTDOWN_MSG") {
-			p.Fatalf("%s did not start: %s", program, logged[max(0, len(logged)-4000):])
-		}
-	}
+	p.Cleanup(service.Stop)
 }
 
 func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := rig.FreeAddress()
 	check(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	return address
 }
 
 // startMinIO returns the URL of a bucket, and the properties that open it.
 func startMinIO(t *testing.T) (string, map[string]string) {
-	for name, value := range map[string]string{"UPDATE": "off", "BROWSER": "off", "CALLHOME_ENABLE": "off", "ROOT_USER": "tester", "ROOT_PASSWORD": "not-so-secret"} {
-		t.Setenv("MINIO_"+name, value)
-	}
-	p, address := newPlace(t, "minio"), freeAddress(t)
-	check(t, os.MkdirAll(filepath.Join(p.dir, "data/bucket"), 0o700))
-	p.serve("API:", "bin/minio", "server", "--address", address, "--certs-dir", "certs", "data")
-	return "s3://bucket", map[string]string{"aws.s3.endpoint": "http://" + address, "aws.s3.access_key": "tester", "aws.s3.secret_key": "not-so-secret"}
+	p := newPlace(t, "")
+	minio, err := rig.StartMinIO(p.tool, p.dir)
+	check(t, err)
+	t.Cleanup(minio.Stop)
+	return "s3://bucket", map[string]string{"aws.s3.endpoint": minio.URL, "aws.s3.access_key": rig.MinIOKey, "aws.s3.secret_key": rig.MinIOSecret}
 }
 
 const principal = "hdfs/localhost@TEST"

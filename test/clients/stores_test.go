@@ -4,11 +4,17 @@ package clients
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/test/rig"
@@ -36,6 +42,7 @@ func TestEachStoreConforms(t *testing.T) {
 			defer store.Close()
 			conform(t, store)
 			exportAndRead(t, dir, url, properties)
+			serveAsLake(t, store, url, properties)
 		})
 	}
 }
@@ -77,6 +84,12 @@ func conform(t *testing.T, store blob.Store) {
 			t.Fatalf("%s has %d bytes, %v", key, len(got), err)
 		}
 	}
+	part, err := store.Read(t.Context(), "c/d/large", 64<<20-5, 1<<20)
+	check(t, err)
+	defer part.Close()
+	if got, err := io.ReadAll(part); !bytes.Equal(got, large[64<<20-5:][:1<<20]) || err != nil {
+		t.Fatalf("a range has %d bytes, %v", len(got), err)
+	}
 	for pattern, want := range map[string]string{
 		"a": "a/1.csv,a/2.csv", "a/*": "a/1.csv,a/2.csv", "a*/*.csv": "a/1.csv,a/2.csv,ab/é +%20#.csv", "?/[2-9].csv": "a/2.csv", "*/*/l*": "c/d/large", "a/3.csv": "", "x/*": "",
 	} {
@@ -90,7 +103,7 @@ func conform(t *testing.T, store blob.Store) {
 	if store.Put(t.Context(), "a/3.csv", io.NewSectionReader(failing{}, 0, 9)) == nil {
 		t.Error("a failed write succeeded")
 	}
-	check(t, store.Delete(t.Context(), "a/1.csv"))
+	check(t, errors.Join(store.Delete(t.Context(), "a/1.csv"), store.Delete(t.Context(), "a/1.csv")))
 	glob("a/.*", "")
 	glob("a", "a/2.csv")
 }
@@ -115,6 +128,46 @@ func exportAndRead(t *testing.T, importDir, url string, properties map[string]st
 		rows, err := rig.Fetch(db, "WITH f (n, s, v) AS (SELECT * FROM "+files("*/*")+") SELECT count(*), sum(n), min(s), count(v) FROM f")
 		if got := fmt.Sprint(rows); got != "[[60000 900030000 000001 40000]]" {
 			t.Errorf("%s: %s, %v", format, got, err)
+		}
+	}
+}
+
+// serveAsLake moves tables to a store, as --lake and as a storage volume.
+func serveAsLake(t *testing.T, store blob.Store, url string, properties map[string]string) {
+	for name, value := range rig.S3Environment(cmp.Or(properties["aws.s3.endpoint"], "http://127.0.0.1:1")) {
+		t.Setenv(name, value)
+	}
+	keytab, err := base64.StdEncoding.DecodeString(properties["kerberos_keytab_content"])
+	path := filepath.Join(t.TempDir(), "keytab")
+	check(t, errors.Join(err, os.WriteFile(path, keytab, 0o600)))
+	t.Setenv("KRB5_CLIENT_KTNAME", path)
+	t.Setenv("HADOOP_USER_NAME", properties["kerberos_principal"])
+	db, volumes := startAlone(t, "--lake", url+"/lake/own").db, []string{"builtin_storage_volume"}
+	if kind, _, _ := strings.Cut(url, ":"); kind != "file" {
+		given := []string{`"enabled" = "true"`}
+		for name, value := range properties {
+			given = append(given, fmt.Sprintf("%q = %q", name, value))
+		}
+		check(t, rig.Exec(db, fmt.Sprintf(`CREATE STORAGE VOLUME v TYPE = %s LOCATIONS = ("%s/lake/volume") PROPERTIES (%s)`, kind, url, strings.Join(given, ", "))))
+		volumes = append(volumes, "v")
+	}
+	files := func() int {
+		objects, err := store.Glob(t.Context(), "lake/*/*/*/*.parquet")
+		check(t, err)
+		return len(objects)
+	}
+	for _, volume := range volumes {
+		check(t, rig.Exec(db, `CREATE TABLE t (k INT, s STRING) PRIMARY KEY (k) PARTITION BY RANGE (k) (START ("0") END ("300000") EVERY (100000)) PROPERTIES ("storage_volume" = "`+volume+`")`,
+			"INSERT INTO t SELECT n, md5(n) FROM TABLE(generate_series(0, 299999)) g (n)", "ALTER TABLE t MOVE PARTITION (*) TO COLD", "INSERT INTO t VALUES (7, 'late')"))
+		rows, err := rig.Fetch(db, "SELECT count(*), count(DISTINCT k), sum(length(s)) FROM t")
+		if got := fmt.Sprint(rows, files()); got != "[[300000 300000 9599972]] 3" {
+			t.Errorf("%s: %s, %v", volume, got, err)
+		}
+		check(t, rig.Exec(db, "DROP TABLE t FORCE"))
+		for start := time.Now(); files() > 0; time.Sleep(100 * time.Millisecond) {
+			if time.Since(start) > time.Minute {
+				t.Fatalf("%s: the files of a dropped table stay", volume)
+			}
 		}
 	}
 }

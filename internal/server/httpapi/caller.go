@@ -19,9 +19,9 @@ const (
 
 // The ways to log in.
 const (
-	byPassword = "HTTP password"
-	byKey      = "HTTP access key"
-	byToken    = "HTTP token"
+	byPassword     = "HTTP password"
+	byKey          = "HTTP access key"
+	byToken        = "HTTP token"
 	byIcebergToken = "Iceberg token"
 )
 

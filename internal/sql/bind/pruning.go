@@ -11,17 +11,22 @@ import (
 )
 
 // AutomaticPartitions returns a query of the keys of a table's automatic partitions, each followed by its lowest row id.
-func AutomaticPartitions(table *catalog.Table) (root plan.Node, err error) {
+// It also returns the same for some files.
+func AutomaticPartitions(table *catalog.Table, files []*catalog.LakeFile) (root plan.Node, filed []types.Row, err error) {
 	defer recoverFailure(&err)
 	scan, fields := scanOf(table, "")
 	g, at := &grouping{input: scan}, syntax.At(0)
 	var values []plan.Expr
-	for _, key := range partitioned(at, table, fields).keys {
+	s := partitioned(at, table, fields)
+	for _, file := range files {
+		filed = append(filed, append(s.parseName(file.Partition), types.NewInt(file.FirstID)))
+	}
+	for _, key := range s.keys {
 		place := g.addGroup(at, key)
 		values = append(values, g.keys[place])
 	}
 	values = append(values, g.addMeasure(plan.Measure{Primitive: plan.Min, Arg: idsOf([]*plan.Scan{scan})[0]}))
-	return plan.NewProject(g.node(at), values...), nil
+	return plan.NewProject(g.node(at), values...), filed, nil
 }
 
 // PartitionsOf names the partitions that a read's conditions do not rule out. automatic has the keys of those that are not declared.

@@ -97,7 +97,7 @@ type Upkeep struct {
 	Global   bool     `json:"global,omitempty"`
 	// Lake is the table's new state there. With it, Segment and Files have rows that come back, which count as fewer than none Dropped.
 	Lake  *catalog.Lake `json:"lake,omitempty"`
-	Files []string `json:"files,omitempty"`
+	Files []string      `json:"files,omitempty"`
 	// Purged says for how many of the versions that ever went cold the row store has been purged.
 	Purged int64 `json:"purged,omitempty"`
 }

@@ -26,9 +26,9 @@ type edit struct {
 	Delta
 	visible rowid.Builder
 	// hot is of use only if the table has cold rows.
-	hot rowid.Builder
-	loaded  bool
-	steps   steps
+	hot    rowid.Builder
+	loaded bool
+	steps  steps
 }
 
 // apply applies consecutive records and publishes the result. One that is

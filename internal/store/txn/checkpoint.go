@@ -29,7 +29,7 @@ type storedTable struct {
 	EndID    int64           `json:"endId"`
 	Number   int64           `json:"number,omitempty"`
 	Past     Past            `json:"past"`
-	Lake *catalog.Lake `json:"lake,omitempty"`
+	Lake     *catalog.Lake   `json:"lake,omitempty"`
 }
 
 type storedSegment struct {

@@ -96,6 +96,9 @@ func (t *Table) setLake(lake *catalog.Lake) {
 	}
 }
 
+// Hot returns the ids of the table's rows that are not cold.
+func (t *Table) Hot() rowid.Set { return t.hot }
+
 // ColdFiles returns the files that hold the table's cold rows.
 func (t *Table) ColdFiles() []*catalog.LakeFile { return t.cold.files }
 
@@ -205,5 +208,7 @@ func (w *Writer) replacedInLake(ctx context.Context) (rowid.Set, error) {
 	if err != nil || !w.table.MayBeCold(read) {
 		return rowid.Set{}, err
 	}
-	return w.sameKeys(ctx, func(ctx context.Context, inputs *engine.Inputs) (string, error) { return w.table.coldRows(ctx, inputs, read) })
+	return w.sameKeys(ctx, func(ctx context.Context, inputs *engine.Inputs) (string, error) {
+		return w.table.coldRows(ctx, inputs, read)
+	})
 }

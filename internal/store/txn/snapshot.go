@@ -58,14 +58,14 @@ type shared struct {
 	// lastNumber is the same for AUTO_INCREMENT.
 	lastNumber atomic.Int64
 	// turn is held shared by each commit, and exclusively by a writer that must meet no conflict.
-	turn sync.RWMutex
+	turn  sync.RWMutex
 	store *Store
 
 	// compacting is held by whoever moves the horizon or swaps segments. It guards what follows.
 	compacting sync.Mutex
 	// deadAtLook is how many dead versions the last compaction chose to leave. urgent is set if none may stay.
 	deadAtLook int64
-	urgent bool
+	urgent     bool
 	// swept is Past.Deleted when the marks of deleted keys were last removed, and shrunk Past.Purged when the row store last shrank.
 	swept, shrunk int64
 }
@@ -191,4 +191,3 @@ func (s *Snapshot) TableIn(text string) *Table {
 	}
 	return nil
 }
-

@@ -88,7 +88,7 @@ type Store struct {
 	rows    *rows.Store
 	columns *columns.Store
 	recent  recentRows
-	cold ColdReader
+	cold    ColdReader
 
 	current    atomic.Pointer[Snapshot]
 	subscriber atomic.Pointer[Subscriber]

@@ -38,7 +38,7 @@ type Writer struct {
 	// locked is set at the commit.
 	locked rowid.Set
 	// ctx is that of the statement, which has looked up so many keys in the lake.
-	ctx context.Context
+	ctx         context.Context
 	coldLookups int
 }
 
@@ -118,7 +118,9 @@ func (w *Writer) private(key string) commitlog.Image {
 
 // Full reports whether the operations have outgrown memory, or ask the lake too often. The
 // statement should then be undone, and run again through Load or Remove.
-func (w *Writer) Full() bool { return w.bytes > w.store.Limits.RecordBytes || w.coldLookups >= maxColdLookups }
+func (w *Writer) Full() bool {
+	return w.bytes > w.store.Limits.RecordBytes || w.coldLookups >= maxColdLookups
+}
 
 // Put inserts a row, replacing the one that has its key.
 func (w *Writer) Put(row types.Row) (err error) {
