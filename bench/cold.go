@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -188,7 +189,7 @@ func (c *coldBench) timeTrino(tools, endpoint string) error {
 		best = time.Hour
 		for i := 0; i < 2 && err == nil; i++ {
 			var took time.Duration
-			took, err = timed(func() error { _, err := trino.AskTrino("bench", query); return err })
+			took, err = timed(func() error { _, err := trino.AskTrino("bench", strings.TrimRight(query, "; \n")); return err })
 			best = min(best, took)
 		}
 		return best, err

@@ -4,10 +4,12 @@ import (
 	"database/sql"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -388,4 +390,51 @@ func TestTheLakeIsOutOfTheReachOfFiles(t *testing.T) {
 	db := connect(t, s.Address())
 	check(t, rig.Exec(db, "CREATE TABLE t AS SELECT 1 k", "ALTER TABLE t PUBLISH"))
 	contains(t, fmt.Sprint(rig.Exec(db, `SELECT * FROM FILES("path" = "lake/*/*/*.parquet")`)), "outside")
+}
+
+// Each column rises with n, so each file and row group has a narrow range of it.
+func TestPruningChangesNoAnswer(t *testing.T) {
+	_, _, db := withLake(t, smallFiles, func(config *node.Config) { config.Budget.Lake.CopyRows = 1 << 40 })
+	const rows = 20_000
+	values := map[string]string{
+		"b BOOLEAN": "n > 9000", "t TINYINT": "n DIV 100 - 100", "g BIGINT": "nullif(n - 5000, 7)", "l LARGEINT": "n - 5000", "f DOUBLE": "n / 7e0",
+		"e DECIMAL(6,2)": "(n - 9000) / 100", "m DECIMAL(15,3)": "(n - 9000) / 8", "w DECIMAL(30,5)": "(n - 9000) * 10000000000000000.5", "s STRING": "n",
+		"v STRING": "concat(repeat('é', 15), 'x', lpad(n, 5, '0'), '😀')", "day DATE": "date_add('1969-06-01', n DIV 50)", "at DATETIME": "'1969-12-31' + INTERVAL n MINUTE",
+	}
+	definitions := slices.Sorted(maps.Keys(values))
+	var names, items []string
+	for _, definition := range definitions {
+		names, items = append(names, strings.Fields(definition)[0]), append(items, values[definition])
+	}
+	check(t, rig.Exec(db, "CREATE TABLE hot (n INT, "+strings.Join(definitions, ", ")+") DUPLICATE KEY (n)", "CREATE TABLE cold LIKE hot",
+		fmt.Sprintf("INSERT INTO hot SELECT n, %s FROM %s", strings.Join(items, ", "), numbers(rows)), "INSERT INTO cold SELECT * FROM hot", "ALTER TABLE cold MOVE PARTITION (*) TO COLD"))
+	random, pruned := rand.New(rand.NewPCG(1, 3)), 0
+	for range map[bool]int{false: 500, true: 50}[testing.Short()] {
+		name := pick(random, names)
+		constant := func() string {
+			value := ask(t, db, fmt.Sprintf("SELECT %s FROM hot WHERE n = %d", name, random.IntN(11)*2048+random.IntN(3)-1))
+			if _, err := strconv.ParseFloat(value, 64); err == nil {
+				return pick(random, []string{value, "'" + value + "'", value + " + 0.0005", value + " * 1e0", "floor(" + value + ")", value + " * 1000"})
+			}
+			return pick(random, []string{"'" + value + "'", "NULL", "left('" + value + "', 17)", "CAST('" + value + "' AS DATETIME) + INTERVAL 1 HOUR", "CAST('" + value + "' AS DATE)"})
+		}
+		condition := pick(random, []string{
+			name + pick(random, []string{" = ", " < ", " <= ", " > ", " >= ", " <=> ", " <> "}) + constant(), constant() + " < " + name,
+			name + " BETWEEN " + constant() + " AND " + constant(), name + pick(random, []string{" IN (", " NOT IN ("}) + constant() + ", " + constant() + ")",
+		})
+		query := fmt.Sprintf(pick(random, []string{
+			"SELECT count(*), sum(n) FROM $ WHERE %s", "SELECT count(*) FROM $ LEFT JOIN (SELECT 1) x ON %s", "SELECT count(n) FROM (SELECT 1) x LEFT JOIN $ ON %s",
+			"SELECT count(*) FROM (SELECT * FROM $ ORDER BY n LIMIT 9000) x WHERE %s", "SELECT sum(r) FROM (SELECT *, rank() OVER (ORDER BY n) r FROM $) x WHERE %s",
+		}), condition)
+		found := func() string { return ask(t, db, "SHOW STATUS LIKE 'Cache_bytes_f%'") }
+		want, wantErr := rig.Fetch(db, strings.Replace(query, "$", "hot", 1))
+		before := found()
+		got, err := rig.Fetch(db, strings.Replace(query, "$", "cold", 1))
+		if equal(t, fmt.Sprint(query, got, code(err)), fmt.Sprint(query, want, code(wantErr))); err == nil && found() == before {
+			pruned++
+		}
+	}
+	if pruned == 0 {
+		t.Error("no query passed over every file")
+	}
 }

@@ -53,7 +53,7 @@ type LakeFile struct {
 	EndID   int64 `json:"endId"`
 	// Columns has the ids of the columns that follow the row id, and Names the CRC-32 of each one's name.
 	Columns []int    `json:"columns"`
-	Names []uint32 `json:"names"`
+	Names   []uint32 `json:"names"`
 	// Sums has a CRC-32C for each column of each row group, the row id first.
 	Sums []uint32 `json:"sums"`
 	// Least and Most are packed rows that bound each column, or have NULL. Nulls counts by column id, where that is known.

@@ -121,10 +121,10 @@ func (p *publication) addSnapshot(ctx context.Context, b *table.MetadataBuilder,
 		}
 	}
 	// A snapshot's id is its sequence number.
-	next := table.Snapshot{SnapshotID: 1, TimestampMs: p.now.UnixMilli(), SchemaID: new(b.CurrentSchema().ID)}
+	next := table.Snapshot{SnapshotID: 1, TimestampMs: time.Now().UnixMilli(), SchemaID: new(b.CurrentSchema().ID)}
 	if len(snapshots) > 0 {
 		parent := snapshots[len(snapshots)-1]
-		next.SnapshotID, next.ParentSnapshotID, next.TimestampMs = parent.SnapshotID+1, &parent.SnapshotID, max(time.Now().UnixMilli(), b.LastUpdatedMS(), parent.TimestampMs)
+		next.SnapshotID, next.ParentSnapshotID, next.TimestampMs = parent.SnapshotID+1, &parent.SnapshotID, max(next.TimestampMs, b.LastUpdatedMS(), parent.TimestampMs)
 		p.retired = append(append(p.retired, p.next.Metadata.Key), p.next.Manifests...)
 		p.next.Retired = append(p.next.Retired, catalog.Retired{Keys: p.retired, Time: next.TimestampMs})
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -69,6 +70,7 @@ func (l *Lake) Tier(ctx context.Context, order plan.Tiering) error {
 
 // prepare runs a step on a publication of the latest snapshot, in whose next state the partitions have been placed.
 func (l *Lake) prepare(ctx context.Context, t *tier, order plan.Tiering, step func(*publication, context.Context) error) (err error) {
+	defer fault.Recover(&err)
 	if l.Store.Catalog().Identity == "" {
 		if err := l.Store.Define(&catalog.Change{Identify: strings.ToLower(rand.Text()[:16])}); err != nil {
 			return err
@@ -198,7 +200,7 @@ func (p *publication) commit(ctx context.Context, old *catalog.Lake) error {
 		}
 		return forgotten
 	})
-	if !Published(p.table) && !p.next.Whole && len(p.next.Placed) == 0 && p.table.Lake == nil {
+	if !p.next.Whole && len(p.next.Placed) == 0 && p.table.Lake == nil {
 		return nil
 	}
 	changed := !Published(p.table) || old.Version != p.next.Version || p.removed != nil || slices.ContainsFunc(p.next.Files, func(file *catalog.LakeFile) bool { return file.Sequence == 0 })
@@ -230,7 +232,8 @@ func isOutdated(file *catalog.LakeFile, schema *catalog.Table) bool {
 }
 
 // publishPartition writes a partition's new rows, with those of its files that are outdated, small or have hidden rows.
-func (p *publication) publishPartition(ctx context.Context, key string, files []*catalog.LakeFile, hidden rowid.Set) error {
+func (p *publication) publishPartition(ctx context.Context, key string, files []*catalog.LakeFile, hidden rowid.Set) (err error) {
+	defer fault.Recover(&err)
 	// A partition that was dropped has no place, and its files have no rows to write.
 	cold := p.next.Placed[key]
 	shown := cold || p.next.Whole
@@ -243,7 +246,6 @@ func (p *publication) publishPartition(ctx context.Context, key string, files []
 		goes := !shown || isOutdated(file, p.table.Schema) || file.Size < p.Limits.FileBytes/smallShare && file.Rows <= 2*rows.Len()
 		var ids rowid.Set
 		if goes || cold && !file.Cold || hidden.Overlaps(file.FirstID, file.EndID) {
-			var err error
 			if ids, err = p.idsIn(ctx, file); err != nil {
 				return err
 			}

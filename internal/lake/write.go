@@ -152,7 +152,9 @@ func (p *publication) describe(local *os.File) (*catalog.LakeFile, error) {
 	return file, nil
 }
 
-func nameSum(column catalog.Column) uint32 { return crc32.ChecksumIEEE([]byte(strings.ToLower(column.Name))) }
+func nameSum(column catalog.Column) uint32 {
+	return crc32.ChecksumIEEE([]byte(strings.ToLower(column.Name)))
+}
 
 // placesIn returns the place of each of a table's columns among a file's chunks; 0 if it has none.
 func placesIn(file *catalog.LakeFile, schema *catalog.Table) []int {

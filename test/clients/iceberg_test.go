@@ -40,7 +40,9 @@ func TestOtherEnginesReadTheLake(t *testing.T) {
 		`"c": "abc", "v": "é€😀 'q' \"d\" \\ \u0000 \n ; -- %s ?", "day": "2026-02-28", "at": "2026-02-28 23:59:59.000001", "bytes": "00ff275c22", "j": "{\"a\": [1, \"é\\\"\\n\"]}", `+
 		`"a": ["a\"b\\", null, "null", "x, ]"], "p": [[1, "2026-01-01"], [2, null]], "st": {"x": 1e-07, "y": [1]}}`+"\n")
 	rows, err := trino.AskTrino("test", "SELECT * FROM every WHERE b AND m < 0 AND at > TIMESTAMP '2026-02-28 23:59:59' AND v > 'é' AND g > 0")
-	expect("Trino", rows, err, "TR")
+	expect("Trino", rows, err, "[[1 true -128 32767 -2147483648 9223372036854775807 -170141183460469231731687303715884105728 0.1 0.30000000000000004 "+
+		"-1234567890123456789012345678.0123456789 abc é€😀 'q' \"d\" \\ \x00 \n ; -- %s ? 2026-02-28 2026-02-28 23:59:59.000001 AP8nXCI= "+
+		`{"a": [1, "é\"\n"]} ["a\"b\\",null,"null","x, ]"] {"1":"2026-01-01","2":null} [1.0E-7,[1]]]]`)
 
 	for _, changes := range [][]string{
 		{

@@ -123,7 +123,7 @@ func (s *Service) AskTrino(database, query string) (rows [][]string, err error) 
 			Data    [][]json.RawMessage
 			Error   *struct{ Message string }
 		}
-		request.Header = http.Header{"X-Trino-User": {"tester"}, "X-Trino-Catalog": {"lake"}, "X-Trino-Schema": {database}}
+		request.Header = http.Header{"X-Trino-User": {"tester"}, "X-Trino-Catalog": {"lake"}, "X-Trino-Schema": {database}, "X-Trino-Client-Capabilities": {"PARAMETRIC_DATETIME"}}
 		response, err := http.DefaultClient.Do(request)
 		if err == nil {
 			err = errors.Join(json.NewDecoder(response.Body).Decode(&page), response.Body.Close())

@@ -104,20 +104,26 @@ func (p *Partitions) Cooldown(key string) time.Time {
 		return time.Time{}
 	}
 	var end types.Value
-	if place, declared := p.places[key]; declared {
-		end = p.valuesOf(p.Partitions[place].Upper)[0]
-	} else if values := p.parseName(key); values != nil && values[0].Valid {
-		if call, ok := p.keys[0].(*plan.Call); ok && function.UnitOf(call) != "" {
-			end = p.after(values[0], 1, function.UnitOf(call))
-		} else if end = values[0]; p.keys[0].Type().Kind == types.Date {
-			end = p.after(values[0], 1, "day")
-		}
-	}
-	if !end.Valid {
+	if try(func() { end = p.endOf(key) }) != nil || !end.Valid {
 		return time.Time{}
 	}
 	wall := p.cooldown.After(end.Time(p.keys[0].Type()))
 	return time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), wall.Nanosecond(), p.zone)
+}
+
+// endOf returns the first time after a partition; NULL if there is none.
+func (p *Partitions) endOf(key string) types.Value {
+	if place, declared := p.places[key]; declared {
+		return p.valuesOf(p.Partitions[place].Upper)[0]
+	}
+	first := p.parseName(key)[0]
+	switch call, _ := p.keys[0].(*plan.Call); {
+	case call != nil && function.UnitOf(call) != "":
+		return p.after(first, function.UnitsOf(call), function.UnitOf(call))
+	case p.keys[0].Type().Kind == types.Date:
+		return p.after(first, 1, "day")
+	}
+	return first
 }
 
 func (b *binder) tiering(table *catalog.Table, action syntax.Tiering) *plan.Define {

@@ -72,6 +72,15 @@ func UnitOf(call *plan.Call) string {
 	return ""
 }
 
+// UnitsOf returns how many of its unit such a call's periods have.
+func UnitsOf(call *plan.Call) (count int64) {
+	var unit string
+	if _, err := fmt.Sscanf(call.Function.Name, "time_slice %s %d", &unit, &count); err != nil {
+		return 1
+	}
+	return count
+}
+
 func resolveDateTrunc(args []plan.Expr) (plan.Expr, error) {
 	name, u, err := unitOf(args[0])
 	if err != nil {

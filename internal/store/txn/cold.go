@@ -132,6 +132,7 @@ func (t *Table) coldSources(ctx context.Context, inputs *engine.Inputs, read Rea
 	}
 	holders := []catalog.Former{{Files: t.cold.files, IDs: ids}}
 	if ids.Identity() != t.Visible.Identity() {
+		holders[0].IDs = ids.Intersect(t.cold.ids)
 		for _, former := range t.Lake.Former {
 			holders = append(holders, catalog.Former{Files: former.Files, IDs: former.IDs.Intersect(ids)})
 		}
