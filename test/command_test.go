@@ -179,6 +179,11 @@ func TestMemoryStaysWithinTheLimit(t *testing.T) {
 	}
 	check(t, result.Err())
 	equal(t, count, rows)
+	// These sort a small segment and then a large one, in less memory than that needs.
+	check(t, rig.Exec(db, "ALTER TABLE t ADD COLUMN w INT", "DROP MATERIALIZED VIEW c", "INSERT INTO t (k, v) VALUES (0, 2)"))
+	equal(t, ask(t, db, "SELECT max(r) FROM (SELECT rank() OVER (ORDER BY s) r FROM t) x"), fmt.Sprint(rows))
+	check(t, rig.Exec(db, "ALTER TABLE t MOVE PARTITION (*) TO COLD"))
+	equal(t, ask(t, db, "SELECT count(k), sum(v) FROM t"), fmt.Sprint(rows, 2*rows))
 	check(t, rig.Exec(db, "DELETE FROM t WHERE k > 0"))
 	equal(t, ask(t, db, "SELECT count(*), sum(v) FROM t"), "1 2")
 	peak, err := process.PeakBytes()

@@ -95,6 +95,8 @@ func spell(root plan.Node) (spelling string, volatile bool) {
 
 type speller struct{}
 
+func (speller) Sortable(func() string) string { return "" }
+
 func (speller) Literal(t types.Type, v types.Value) string { return engine.Literal(t, v) }
 
 func (speller) Leaf(node plan.Node) (string, error) {

@@ -19,6 +19,8 @@ type Inputs struct {
 	deferred []func()
 	sets     map[rowid.Identity]cgo.Handle
 
+	// Tables has each stored one that the SQL reads.
+	Tables []interface{ Bytes() int64 }
 	// Meter, if set, is told how many rows each test of membership takes, by many threads.
 	Meter func(rows int)
 	// Optimistic lets SQL rest on assumptions, which Query checks once it has fixed its view.
@@ -44,6 +46,24 @@ func (in *Inputs) lend(value any) cgo.Handle {
 	handle := cgo.NewHandle(value)
 	in.handles = append(in.handles, handle)
 	return handle
+}
+
+// compression is how many times its stored size a table may take in a sort.
+const compression = 16
+
+// Outgrow reports whether the rows of the Tables may not fit the engine's memory.
+func (in *Inputs) Outgrow(e *Engine) bool {
+	var bytes int64
+	for _, table := range in.Tables {
+		bytes += table.Bytes()
+	}
+	return bytes*compression > e.memoryBytes
+}
+
+// Gathered returns a query's rows as a table expression that a large sort can take. A sort
+// that is fed by a union cannot start to spill once one of the union's branches has ended.
+func Gathered(query string) string {
+	return "(WITH gathered AS MATERIALIZED (" + query + ") FROM gathered)"
 }
 
 // Defer has Release call a function.

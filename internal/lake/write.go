@@ -58,6 +58,9 @@ func (p *publication) write(ctx context.Context, ids rowid.Set) (files []*catalo
 	if err != nil {
 		return nil, err
 	}
+	if inputs.Outgrow(p.Store.Engine) {
+		source = engine.Gathered("FROM " + source)
+	}
 	kinds, rows := slices.Concat([]types.Type{bigint}, schema.Types()), &portion{}
 	order := strings.Join(columns.Names(schema, append(schema.Order(), -1)), " NULLS FIRST, ")
 	if rows.stream, err = p.Store.Engine.Start(ctx, engine.Query{SQL: "FROM " + source + " ORDER BY " + order, Schema: kinds}); err != nil {

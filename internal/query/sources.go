@@ -95,6 +95,13 @@ func (r Runner) DescribeCold(root plan.Node) (lines []string) {
 	return lines
 }
 
+func (s *sources) Sortable(query func() string) string {
+	if s.Outgrow(s.Engine) {
+		return engine.Gathered(query())
+	}
+	return ""
+}
+
 func (*sources) Literal(t types.Type, v types.Value) string { return engine.Literal(t, v) }
 
 func (s *sources) Call(compute func(types.Row) (types.Value, error), parameters []types.Type, call *plan.Call, args []string) (string, error) {

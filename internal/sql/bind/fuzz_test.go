@@ -37,6 +37,7 @@ func (outside) Maintainable(*catalog.View, *catalog.Catalog) error {
 
 func (outside) PrepareVolume(*catalog.Volume, map[string]string) error { return nil }
 func (outside) Placed(*catalog.Table) map[string]bool                  { return nil }
+func (outside) Sortable(query func() string) string                    { return "(" + query() + ")" }
 func (outside) Prepare(*catalog.Job, map[string]string) error          { return nil }
 
 func (outside) Lock(*catalog.Table, int64) error { return nil }

@@ -22,6 +22,8 @@ type Sources interface {
 	Leaf(node plan.Node) (string, error)
 	// Call returns an expression that calls back to Go.
 	Call(compute func(types.Row) (types.Value, error), parameters []types.Type, call *plan.Call, args []string) (string, error)
+	// Sortable returns a table expression of a query's rows that a sort can take; "" if it can take them as they come.
+	Sortable(query func() string) string
 	// Literal spells a value.
 	Literal(t types.Type, v types.Value) string
 }
@@ -45,7 +47,9 @@ type emitter struct {
 	common      map[*plan.CommonTable]string
 	definitions []string
 	serial      int
-	err         error
+	// limited is the sort, if any, of which the innermost LIMIT wants only the first rows.
+	limited plan.Node
+	err     error
 }
 
 // stage is the last clause of a SELECT that is in use. A node joins the block
@@ -142,6 +146,10 @@ func (e *emitter) block(node plan.Node) block {
 	case *plan.Sort:
 		return e.sort(n)
 	case *plan.Limit:
+		e.limited = n.Input
+		if picked, ok := n.Input.(*plan.Project); ok {
+			e.limited = picked.Input
+		}
 		b := e.input(n.Input, stageOrder)
 		b.stage, b.limit = stageLimit, fmt.Sprintf(" LIMIT %d OFFSET %d", n.Count, n.Offset)
 		return b
@@ -216,8 +224,19 @@ func (e *emitter) join(n *plan.Join) block {
 }
 
 func (e *emitter) sort(n *plan.Sort) block {
+	limited := e.limited == plan.Node(n)
 	b := e.input(n.Input, stageGroup)
+	if !limited {
+		b = e.sortable(b, n.Input)
+	}
 	b.stage, b.order = stageOrder, orderBy(n.Keys, e.expr)
+	return b
+}
+
+func (e *emitter) sortable(b block, node plan.Node) block {
+	if sql := e.sources.Sortable(func() string { return e.selection(b, node.Columns()) }); sql != "" {
+		return e.table(sql, node.Columns())
+	}
 	return b
 }
 

@@ -82,7 +82,7 @@ func (e *emitter) window(n *plan.Window) block {
 	if len(n.Measures) == 0 {
 		return e.block(n.Input)
 	}
-	b := e.input(n.Input, stageWhere)
+	b := e.sortable(e.input(n.Input, stageWhere), n.Input)
 	for i, w := range n.Measures {
 		over := orderBy(w.Sort, e.expr) + " " + w.Frame
 		if len(w.Partition) > 0 {

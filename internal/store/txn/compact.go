@@ -221,7 +221,7 @@ func (s *Store) copyRows(ctx context.Context, from *Table, to *columns.Segment, 
 	}
 	sources, err := from.hotSources(from.Schema, filter)
 	source := Whole(from.Schema).union(&inputs, sources)
-	if err == nil && sorted {
+	if inputs.Tables = append(inputs.Tables, from); err == nil && sorted {
 		source, err = s.Arrange(ctx, &inputs, from.Schema, source)
 	}
 	if err == nil {

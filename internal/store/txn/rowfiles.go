@@ -92,6 +92,9 @@ func (p *keyPass) run(ctx context.Context, tiebreak string, source Source) error
 	if err = p.writer.store.WhileRoom(ctx, attempt); errors.Is(err, errUnsorted) {
 		p.sorted = true
 		schema := p.writer.table.Schema
+		if inputs.Outgrow(p.writer.store.Engine) {
+			query = "FROM " + engine.Gathered(query)
+		}
 		query += " ORDER BY " + strings.Join(columns.Names(schema, schema.Key), " NULLS FIRST, ") + " NULLS FIRST" + tiebreak
 		err = p.writer.store.WhileRoom(ctx, attempt)
 	}

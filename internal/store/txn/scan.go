@@ -68,6 +68,7 @@ func (t *Table) Scan(ctx context.Context, inputs *engine.Inputs, read Read, ids 
 
 // scan selects from further sources as they are, from the segments through each of some filters, and from the lake by ids.
 func (t *Table) scan(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set, sources []string, filters ...string) (string, error) {
+	inputs.Tables = append(inputs.Tables, t)
 	for _, filter := range filters {
 		hot, err := t.hotSources(read.Schema, filter)
 		if sources = append(sources, hot...); err != nil {
