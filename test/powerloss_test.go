@@ -42,8 +42,20 @@ type machine struct {
 	survivingColumns map[string][]byte
 }
 
+// linking keeps a link and a loss of power apart. The library's Link takes its read lock twice, and would deadlock with a clone.
+type linking struct {
+	vfs.FS
+	crashing *sync.Mutex
+}
+
+func (l linking) Link(oldName, newName string) error {
+	l.crashing.Lock()
+	defer l.crashing.Unlock()
+	return l.FS.Link(oldName, newName)
+}
+
 func (m *machine) configure(config *node.Config) {
-	config.FS = errorfs.Wrap(m.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	config.FS = errorfs.Wrap(linking{m.fs, &m.mutex}, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
 			m.step(config.DataDir, op.Path)
 		}
