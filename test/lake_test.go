@@ -350,7 +350,7 @@ func TestUpkeepDeletesOnlyWhatNothingNeeds(t *testing.T) {
 	}
 	eventually(t, "small files were merged", func() bool { return files() <= 4 })
 	check(t, rig.Exec(db, "DROP TABLE t"))
-	settlesAt(files())
+	b.awaitQuiet()
 	check(t, rig.Exec(db, "RECOVER TABLE t"))
 	equal(t, ask(t, db, "SELECT sum(v) FROM t"), "41")
 	check(t, rig.Exec(db, "DROP TABLE t FORCE"))
@@ -409,7 +409,7 @@ func TestPruningChangesNoAnswer(t *testing.T) {
 	check(t, rig.Exec(db, "CREATE TABLE hot (n INT, "+strings.Join(definitions, ", ")+") DUPLICATE KEY (n)", "CREATE TABLE cold LIKE hot",
 		fmt.Sprintf("INSERT INTO hot SELECT n, %s FROM %s", strings.Join(items, ", "), numbers(rows)), "INSERT INTO cold SELECT * FROM hot", "ALTER TABLE cold MOVE PARTITION (*) TO COLD"))
 	random, pruned := rand.New(rand.NewPCG(1, 3)), 0
-	for range map[bool]int{false: 500, true: 50}[testing.Short()] {
+	for range map[bool]int{false: 500, true: 200}[testing.Short()] {
 		name := pick(random, names)
 		constant := func() string {
 			value := ask(t, db, fmt.Sprintf("SELECT %s FROM hot WHERE n = %d", name, random.IntN(11)*2048+random.IntN(3)-1))
