@@ -100,22 +100,23 @@ func StartTrino(tools, dir, freshet, endpoint string) (*Service, error) {
 	command := exec.Command(tools+"/trino/bin/java", "-Xmx8g", "-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties", "-cp", home+"/lib/*", "io.trino.server.TrinoServer")
 	command.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")
 	s, err := StartService(dir, "SERVER STARTED", command)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		s.URL = "http://" + address
 	}
-	// Its node joins a little later.
-	s.URL = "http://" + address
-	for start := time.Now(); time.Since(start) < time.Minute; time.Sleep(200 * time.Millisecond) {
-		if _, err = s.AskTrino("information_schema", "SELECT count(*) FROM schemata"); err == nil {
-			return s, nil
-		}
-	}
-	s.Stop()
-	return nil, err
+	return s, err
 }
 
 // AskTrino returns the rows of a query in a database of its catalog.
 func (s *Service) AskTrino(database, query string) (rows [][]string, err error) {
+	// Its node joins a little after it has started.
+	for start := time.Now(); ; time.Sleep(200 * time.Millisecond) {
+		if rows, err = s.ask(database, query); err == nil || !strings.Contains(err.Error(), "No nodes available") || time.Since(start) > time.Minute {
+			return rows, err
+		}
+	}
+}
+
+func (s *Service) ask(database, query string) (rows [][]string, err error) {
 	request, err := http.NewRequest(http.MethodPost, s.URL+"/v1/statement", strings.NewReader(query))
 	for err == nil {
 		var page struct {
