@@ -2,6 +2,7 @@ package test
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -52,6 +53,11 @@ func (s *server) withEmptyCache(b *bucket) *sql.DB {
 	s.open()
 	b.awaitQuiet()
 	return connect(s.t, s.Address())
+}
+
+// described returns what the Iceberg catalog says of a table.
+func (s *server) described(table string) string {
+	return s.request("GET", "/iceberg/v1/namespaces/test/tables/"+table, rig.Password, "")
 }
 
 func (b *bucket) awaitQuiet() {
@@ -305,7 +311,7 @@ func TestPartitionsGoColdByAgeAndTablesSync(t *testing.T) {
 	cold := func() int { return strings.Count(ask(t, db, shown), "COLD") }
 	eventually(t, "two partitions went cold", func() bool { return cold() == 2 })
 	contains(t, ask(t, db, shown), "COLD 2020-01-04 00:00:00")
-	described := func() string { return s.request("GET", "/iceberg/v1/namespaces/test/tables/t", rig.Password, "") }
+	described := func() string { return s.described("t") }
 	contains(t, described(), `"freshet.partitions":"p20200101,p20`)
 
 	check(t, rig.Exec(db, "ALTER TABLE t MOVE PARTITION (p20200101) TO HOT", `ALTER TABLE t SET ("lake_sync_interval" = "1 SECOND")`, "INSERT INTO t VALUES (now(), 4)"))
@@ -357,6 +363,39 @@ func TestUpkeepDeletesOnlyWhatNothingNeeds(t *testing.T) {
 	settlesAt(0)
 	equal(t, len(b.keys("")), 4)
 	equal(t, ask(t, other, "SELECT v FROM t"), "0")
+}
+
+func TestACopyOfADataDirectoryLeavesTheOriginalsFilesAlone(t *testing.T) {
+	s, b, db := withLake(t, eager)
+	const create = ` (k INT) PROPERTIES ("history_retention" = "0 SECOND", "lake_snapshot_retention" = "0 SECOND")`
+	check(t, rig.Exec(db, "CREATE TABLE t"+create, "INSERT INTO t VALUES (1)", "ALTER TABLE t MOVE PARTITION (*) TO COLD"))
+	check(t, s.Close())
+	twin := t.TempDir()
+	check(t, os.CopyFS(twin, os.DirFS(s.config.DataDir)))
+	s.open()
+	check(t, rig.Exec(connect(t, s.Address()), "CREATE TABLE later"+create, "INSERT INTO later VALUES (2)", "ALTER TABLE later MOVE PARTITION (*) TO COLD"))
+
+	copied := connect(t, start(t, eager, func(config *node.Config) { config.DataDir = twin }).Address())
+	check(t, rig.Exec(copied, "INSERT INTO t VALUES (3)", "ALTER TABLE t PUBLISH"))
+	equal(t, ask(t, copied, "SELECT sum(k) FROM t"), "4")
+	check(t, rig.Exec(copied, "DROP TABLE t FORCE"))
+	eventually(t, "the copy's own file went", func() bool { return len(b.keys(".parquet")) <= 2 })
+	equal(t, ask(t, s.withEmptyCache(b), "SELECT t.k, later.k FROM t, later"), "1 2")
+}
+
+func TestALakeMovesWholeOrNotAtAll(t *testing.T) {
+	t.Parallel()
+	first, second := t.TempDir(), t.TempDir()
+	s := start(t, func(config *node.Config) { config.Lake = first })
+	check(t, rig.Exec(connect(t, s.Address()), "CREATE TABLE t AS SELECT 1 k", "CREATE TABLE u AS SELECT 2 k", "ALTER TABLE t MOVE PARTITION (*) TO COLD"))
+	s.config.Lake = second
+	s.Restart()
+	db := connect(t, s.Address())
+	contains(t, fmt.Sprint(rig.Exec(db, "ALTER TABLE u MOVE PARTITION (*) TO COLD")), "lacks the files that were published at file://"+first)
+	check(t, errors.Join(os.CopyFS(second, os.DirFS(first)), os.RemoveAll(first)))
+	check(t, rig.Exec(db, "ALTER TABLE u MOVE PARTITION (*) TO COLD"))
+	equal(t, ask(t, db, "SELECT t.k, u.k FROM t, u"), "1 2")
+	eventually(t, "Iceberg had the new address", func() bool { return strings.Contains(s.described("t"), `"manifest-list":"file://`+second) })
 }
 
 func TestStorageVolumesKeepTheirSecrets(t *testing.T) {

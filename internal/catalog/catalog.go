@@ -17,9 +17,8 @@ type Catalog struct {
 	Groups    map[string]*ResourceGroup `json:"groups,omitempty"`
 	Bin       []*Binned                 `json:"bin,omitempty"`
 	Volumes   map[string]*Volume        `json:"volumes,omitempty"`
-	// DefaultVolume is that of new tables. Identity is the folder, in any volume, that is this installation's.
+	// DefaultVolume is that of new tables.
 	DefaultVolume string `json:"defaultVolume,omitempty"`
-	Identity      string `json:"identity,omitempty"`
 	// Globals are the values that sessions' variables start with.
 	Globals map[string]*string `json:"globals,omitempty"`
 }

@@ -57,8 +57,6 @@ type Change struct {
 	PutVolume     *Volume        `json:"putVolume,omitempty"`
 	DropVolume    string         `json:"dropVolume,omitempty"`
 	DefaultVolume string         `json:"defaultVolume,omitempty"`
-	// Identify gives the catalog its Identity, unless it has one.
-	Identify   string            `json:"identify,omitempty"`
 	SetGlobals map[string]string `json:"setGlobals,omitempty"`
 }
 
@@ -156,7 +154,7 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 	case change.Accounts != nil:
 		c.Accounts, err = c.Accounts.Apply(change.Accounts)
 	}
-	c.DefaultVolume, c.Identity = cmp.Or(change.DefaultVolume, c.DefaultVolume), cmp.Or(c.Identity, change.Identify)
+	c.DefaultVolume = cmp.Or(change.DefaultVolume, c.DefaultVolume)
 	for name, value := range change.SetGlobals {
 		c.Globals = with(c.Globals, name, &value)
 	}

@@ -23,6 +23,8 @@ type Lake struct {
 	Metadata LakeObject `json:"metadata,omitzero"`
 	Moment
 	Version int `json:"version,omitempty"`
+	// Address is the one that its volume had then, under which Iceberg names the files.
+	Address string `json:"address,omitempty"`
 	// Files and Manifests make up the current Iceberg snapshot.
 	Files     []*LakeFile `json:"files,omitempty"`
 	Manifests []string    `json:"manifests,omitempty"`

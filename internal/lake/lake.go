@@ -3,6 +3,7 @@ package lake
 
 import (
 	"context"
+	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -30,14 +31,15 @@ type Options struct {
 	Store *txn.Store
 	Cache *cache.Cache
 	Vault *auth.Vault
-	// URL is the built-in volume's. Dir takes files on their way there.
-	URL, Dir string
+	// URL is the built-in volume's. Dir takes files on their way there, and HomeDir keeps the name of the server's folder.
+	URL, Dir, HomeDir string
 	Limits   Limits
 }
 
 // Lake is the cold tier of one store.
 type Lake struct {
 	Options
+	home home
 	layouts *lru.Cache[string, *layout]
 	// ctx ends with the lake, and so do its connections.
 	ctx  context.Context
@@ -64,7 +66,7 @@ func Open(options Options) (l *Lake, err error) {
 	if l.layouts, err = lru.New[string, *layout](options.Limits.Footers); err != nil {
 		return nil, err
 	}
-	if err := os.RemoveAll(l.Dir); err != nil {
+	if err := errors.Join(os.RemoveAll(l.Dir), l.home.open(l.HomeDir)); err != nil {
 		return nil, err
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())

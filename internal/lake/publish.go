@@ -3,11 +3,9 @@ package lake
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -71,10 +69,9 @@ func (l *Lake) Tier(ctx context.Context, order plan.Tiering) error {
 // prepare runs a step on a publication of the latest snapshot, in whose next state the partitions have been placed.
 func (l *Lake) prepare(ctx context.Context, t *tier, order plan.Tiering, step func(*publication, context.Context) error) (err error) {
 	defer fault.Recover(&err)
-	if l.Store.Catalog().Identity == "" {
-		if err := l.Store.Define(&catalog.Change{Identify: strings.ToLower(rand.Text()[:16])}); err != nil {
-			return err
-		}
+	home, err := l.home.take()
+	if err != nil {
+		return err
 	}
 	snapshot := l.Store.Snapshot()
 	defer snapshot.Release()
@@ -84,7 +81,7 @@ func (l *Lake) prepare(ctx context.Context, t *tier, order plan.Tiering, step fu
 	}
 	p := &publication{
 		Lake: l, backlog: &t.backlog, table: table, volume: l.volume(table.Schema.Volume()), now: time.Now(), next: table.Lake.Clone(),
-		folder: fmt.Sprint(snapshot.Catalog.Identity, "/", order.Table, "/"),
+		folder: fmt.Sprint(home, "/", order.Table, "/"),
 	}
 	if p.partitions, err = bind.PartitionsIn(table.Schema, snapshot.Catalog); err != nil {
 		return err
@@ -93,7 +90,7 @@ func (l *Lake) prepare(ctx context.Context, t *tier, order plan.Tiering, step fu
 		return err
 	}
 	p.place(order)
-	p.next.Moment, p.next.Version = snapshot.Moment, table.Schema.Version
+	p.next.Moment, p.next.Version, p.next.Address = snapshot.Moment, table.Schema.Version, p.volume.url
 	return step(p, ctx)
 }
 
@@ -165,6 +162,9 @@ func (p *publication) publish(ctx context.Context) (err error) {
 	if p.mapping, err = mappingOf(p.table.Schema); err != nil {
 		return err
 	}
+	if err := p.recognize(ctx, p.volume); err != nil {
+		return err
+	}
 	old, files := p.table.Lake.Clone(), map[string][]*catalog.LakeFile{}
 	for key := range p.byPartition {
 		files[key] = nil
@@ -203,7 +203,7 @@ func (p *publication) commit(ctx context.Context, old *catalog.Lake) error {
 	if !p.next.Whole && len(p.next.Placed) == 0 && p.table.Lake == nil {
 		return nil
 	}
-	changed := !Published(p.table) || old.Version != p.next.Version || p.removed != nil || slices.ContainsFunc(p.next.Files, func(file *catalog.LakeFile) bool { return file.Sequence == 0 })
+	changed := !Published(p.table) || old.Version != p.next.Version || old.Address != p.next.Address || p.removed != nil || slices.ContainsFunc(p.next.Files, func(file *catalog.LakeFile) bool { return file.Sequence == 0 })
 	if !changed && slices.Equal(old.Files, p.next.Files) && maps.Equal(old.Placed, p.next.Placed) && old.Whole == p.next.Whole && !isUntidy(p.table, p.now) {
 		return nil
 	}

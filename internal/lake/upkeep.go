@@ -109,7 +109,7 @@ func (l *Lake) isDue(ctx context.Context, table *txn.Table, last *look) (due boo
 	switch synced := schema.Properties[catalog.SyncInterval] != ""; {
 	case !Published(table):
 		due = lake != nil || synced
-	case lake.Version != schema.Version || isUntidy(table, now):
+	case lake.Version != schema.Version || lake.Address != l.volume(schema.Volume()).url || isUntidy(table, now):
 		due = true
 	case synced || slices.Contains(slices.Collect(maps.Values(lake.Placed)), true):
 		due = table.Commit > max(lake.Commit, last.commit) && interval.After(time.UnixMicro(max(lake.Time, last.published.UnixMicro()))).Before(now)
@@ -156,11 +156,10 @@ func (l *Lake) sweepIfDue(ctx context.Context, known *map[*catalog.Lake]*catalog
 	if *known = lakes; !l.littered.Swap(false) {
 		return 0
 	}
-	in := l.Store.Catalog()
 	var errs []error
-	for _, name := range append(slices.Collect(maps.Keys(in.Volumes)), catalog.BuiltInVolume) {
-		if in.Identity != "" {
-			errs = append(errs, l.sweep(ctx, l.volume(name), in.Identity))
+	for _, name := range append(slices.Collect(maps.Keys(l.Store.Catalog().Volumes)), catalog.BuiltInVolume) {
+		if home := l.home.taken(); home != "" {
+			errs = append(errs, l.sweep(ctx, l.volume(name), home))
 		}
 	}
 	if errors.Join(errs...) != nil {
@@ -169,21 +168,21 @@ func (l *Lake) sweepIfDue(ctx context.Context, known *map[*catalog.Lake]*catalog
 	return max(sweepShare*time.Since(start), l.rest(ctx, "removing files from the lake", errors.Join(errs...)))
 }
 
-// sweep deletes the files in the installation's own folder of a volume that no open snapshot needs.
-func (l *Lake) sweep(ctx context.Context, v *volume, identity string) error {
+// sweep deletes the files in the server's own folder of a volume that no open snapshot needs.
+func (l *Lake) sweep(ctx context.Context, v *volume, home string) error {
 	byTable := map[catalog.ID][]string{}
 	err := v.use(ctx, func(store blob.Store, root string) error {
 		clear(byTable)
 		// A name with a point is that of a write which was cut short.
 		for _, names := range []string{"*", ".*"} {
-			objects, err := store.Glob(ctx, path.Join(root, identity, "*", names))
+			objects, err := store.Glob(ctx, path.Join(root, home, "*", names))
 			if err != nil {
 				return err
 			}
 			for _, object := range objects {
-				key, inside := strings.CutPrefix("/"+object.Key, path.Join("/", root, identity)+"/")
+				key, inside := strings.CutPrefix("/"+object.Key, path.Join("/", root, home)+"/")
 				if id, err := strconv.ParseUint(path.Dir(key), 10, 64); err == nil && inside {
-					byTable[catalog.ID(id)] = append(byTable[catalog.ID(id)], path.Join(identity, key))
+					byTable[catalog.ID(id)] = append(byTable[catalog.ID(id)], path.Join(home, key))
 				}
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/blob"
@@ -25,6 +26,8 @@ type volume struct {
 	defined *catalog.Volume
 	url     string
 	open    func() (store blob.Store, root string, err error)
+	// recognized is set once it is known to be where its tables were published.
+	recognized atomic.Bool
 
 	mutex sync.Mutex
 	store blob.Store
@@ -127,6 +130,31 @@ func (v *volume) use(ctx context.Context, work func(store blob.Store, root strin
 	}
 	failure := fault.From(err)
 	return fault.New(failure.Class, "the lake failed, in the storage volume %s: %s", v.name, failure.Message)
+}
+
+// recognize refuses a volume that has none of what was published in it, so that a wrong address never splits a table between two stores.
+func (l *Lake) recognize(ctx context.Context, v *volume) (err error) {
+	if v.recognized.Load() {
+		return nil
+	}
+	tables, _ := l.tables()
+	for _, table := range tables {
+		if !Published(table) || table.Schema.Volume() != v.name {
+			continue
+		}
+		err = v.use(ctx, func(store blob.Store, root string) error {
+			found, err := store.Glob(ctx, path.Join(root, table.Lake.Metadata.Key))
+			if err == nil && len(found) == 0 {
+				return fault.New(fault.Invalid, "%s lacks the files that were published at %s; go back to that address, or copy them", v.url, table.Lake.Address)
+			}
+			return err
+		})
+		if !fault.Is(err, fault.Invalid) {
+			break
+		}
+	}
+	v.recognized.Store(err == nil)
+	return err
 }
 
 // urlOf returns a key's address for other engines.

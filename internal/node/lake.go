@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	lakeDir, cacheDir, outgoingDir = "lake", "cache", "outgoing"
+	lakeDir, cacheDir, outgoingDir, homeDir = "lake", "cache", "outgoing", "home"
 	// MinCacheBytes is the least that a cache can work in.
 	MinCacheBytes = 4 << 20
 	// Unless its size is given, the cache has one part in cacheShare of the disk.
@@ -34,7 +34,7 @@ func lakeURL(given, dataDir string) (string, error) {
 
 func (s *Server) openLake(config Config, dir string) (err error) {
 	service := s.Service
-	options := lake.Options{Store: service.Store, Vault: service.Vault, Dir: filepath.Join(dir, outgoingDir), Limits: config.Budget.Lake}
+	options := lake.Options{Store: service.Store, Vault: service.Vault, Dir: filepath.Join(dir, outgoingDir), HomeDir: filepath.Join(dir, homeDir), Limits: config.Budget.Lake}
 	if options.URL, err = lakeURL(config.Lake, dir); err != nil {
 		return err
 	}
