@@ -373,3 +373,22 @@ func TestALargeBodyLoadsOnceHoweverItArrives(t *testing.T) {
 	equal(t, ask(t, db, "SELECT count(*) FROM t"), "40010")
 	eventually(t, "no text is left", func() bool { left, _ := os.ReadDir(filepath.Join(s.config.DataDir, "loads")); return len(left) == 0 })
 }
+
+// The row store's files are written from copies of the rows while those come in order, and from the segment if they stop doing so.
+func TestKeysAndScansAgreeAfterALoadInAnyOrder(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t, small).Address())
+	const count = 10_000
+	check(t, rig.Exec(db, "CREATE TABLE source AS SELECT n FROM "+numbers(count)+" ORDER BY n",
+		"CREATE TABLE t (k INT, chance DOUBLE, text STRING, list ARRAY<STRING>, nothing INT) PRIMARY KEY (k)"))
+	for _, c := range []struct {
+		key  string
+		rows int
+	}{{"n", count}, {"n + 5000", count + 5000}, {"least(n, 9000) + 15000", count + 14001}, {"if(n = 9500, -1, n)", count + 14002}} {
+		check(t, rig.Exec(db, "INSERT INTO t SELECT "+c.key+", rand(), uuid(), if(n % 3 = 0, NULL, [uuid(), NULL]), NULL FROM source"))
+		equal(t, ask(t, db, "SELECT count(*), count(DISTINCT k) FROM t"), fmt.Sprint(c.rows, c.rows))
+		for _, k := range []int{0, 1, 2047, 2048, 4999, 5000, 9499, 9999, 14999, 24000} {
+			equal(t, ask(t, db, fmt.Sprint("SELECT * FROM t WHERE k = ", k)), ask(t, db, fmt.Sprint("SELECT * FROM t WHERE k + 0 = ", k)))
+		}
+	}
+}

@@ -42,11 +42,19 @@ func registerFunctions(connection duckdb.Connection) error {
 	}
 	ok := registerRelation(connection) &&
 		registerScalar(connection, memberFunction, types.Of(types.Boolean), C.freshetMember, takeID) &&
-		registerScalar(connection, numberFunction, bigint, C.freshetNumber, takeID, duckdb.ScalarFunctionSetVolatile)
+		registerScalar(connection, numberFunction, bigint, C.freshetNumber, takeID, takeAnything, duckdb.ScalarFunctionSetVolatile)
 	if !ok {
 		return errUnregistered
 	}
 	return nil
+}
+
+// takeAnything gives a function any number of further arguments, which may be NULL.
+func takeAnything(f duckdb.ScalarFunction) {
+	anything := duckdb.CreateLogicalType(duckdb.TypeAny)
+	defer duckdb.DestroyLogicalType(&anything)
+	duckdb.ScalarFunctionSetVarargs(f, anything)
+	duckdb.ScalarFunctionSetSpecialHandling(f)
 }
 
 // maxCallers bounds the functions that call Go, since DuckDB never forgets one.
@@ -70,10 +78,8 @@ func (e *Engine) caller(result types.Type, volatile bool) (string, error) {
 	}
 	defer c.release()
 	name := "freshet_call_" + strconv.Itoa(len(e.callers))
-	ok := registerScalar(c.raw, name, result, C.freshetCall, duckdb.ScalarFunctionSetSpecialHandling, func(f duckdb.ScalarFunction) {
-		anything := duckdb.CreateLogicalType(duckdb.TypeAny)
-		defer duckdb.DestroyLogicalType(&anything)
-		if duckdb.ScalarFunctionSetVarargs(f, anything); volatile {
+	ok := registerScalar(c.raw, name, result, C.freshetCall, takeAnything, func(f duckdb.ScalarFunction) {
+		if volatile {
 			duckdb.ScalarFunctionSetVolatile(f)
 		}
 	})
@@ -188,10 +194,18 @@ func freshetMember(_, input, output unsafe.Pointer) {
 func freshetNumber(_, input, output unsafe.Pointer) {
 	chunk := duckdb.DataChunk{Ptr: input}
 	if numberer, rows := lent[Numberer](chunk); rows > 0 {
-		first := numberer(integers(duckdb.DataChunkGetVector(chunk, 1), rows))
+		first := numberer.Take(integers(duckdb.DataChunkGetVector(chunk, 1), rows))
 		ids := integers(duckdb.Vector{Ptr: output}, rows)
 		for i := range ids {
 			ids[i] = first + int64(i)
+		}
+		if numberer.Tap != nil {
+			numberer.Tap.take(rows, func(column int) duckdb.Vector {
+				if column == 0 {
+					return duckdb.Vector{Ptr: output}
+				}
+				return duckdb.DataChunkGetVector(chunk, duckdb.IdxT(column+1))
+			})
 		}
 	}
 }

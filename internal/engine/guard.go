@@ -7,12 +7,16 @@ package engine
 #cgo nocallback freshet_assign_string
 bool freshet_assign_string(void *vector, uint64_t index, const char *text, uint64_t length);
 bool freshet_allow_nulls(void *vector);
+bool freshet_copy(void *from, void *to, void *selection, uint64_t count);
 bool freshet_reserve_list(void *vector, uint64_t capacity);
 */
 import "C"
 
 import (
+	"sync"
 	"unsafe"
+
+	duckdb "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/freshetdb/freshet/internal/fault"
 )
@@ -27,6 +31,20 @@ func (v *vector) allowNulls() { must(C.freshet_allow_nulls(v.raw.Ptr)) }
 
 func (v *vector) reserveList(capacity int) {
 	must(C.freshet_reserve_list(v.raw.Ptr, C.uint64_t(capacity)))
+}
+
+// allRows selects each row of a vector, in order.
+var allRows = sync.OnceValue(func() duckdb.SelectionVector {
+	selection := duckdb.CreateSelectionVector(vectorRows)
+	places := unsafe.Slice(duckdb.SelectionVectorGetDataPtr(selection), vectorRows)
+	for i := range places {
+		places[i] = duckdb.SelT(i)
+	}
+	return selection
+})
+
+func (v *vector) copyFrom(from duckdb.Vector, rows int) {
+	must(C.freshet_copy(from.Ptr, v.raw.Ptr, allRows().Ptr, C.uint64_t(rows)))
 }
 
 func must(allocated C.bool) {

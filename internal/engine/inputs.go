@@ -119,12 +119,19 @@ func (in *Inputs) Member(set rowid.Set, id string) string {
 	return fmt.Sprintf("%s(%d, %s)", memberFunction, in.sets[set.Identity()], id)
 }
 
-// Numberer hands out consecutive row ids for new rows and returns the first.
-// Each new row replaces the row whose id is at its place in replaced. It is called concurrently.
-type Numberer func(replaced []int64) int64
+// Numberer gives new rows their ids.
+type Numberer struct {
+	// Take hands out consecutive ids and returns the first. Each new row replaces the row whose id is at its place in replaced. It is called concurrently.
+	Take func(replaced []int64) int64
+	// Tap, if set, gets the rows.
+	Tap *Tap
+}
 
-// Number returns an expression that gives each row a new id. replaced is a BIGINT expression.
-func (in *Inputs) Number(numberer Numberer, replaced string) string {
+// Number returns an expression that gives each row a new id. replaced is a BIGINT expression, and columns lists those for the tap.
+func (in *Inputs) Number(numberer Numberer, replaced, columns string) string {
+	if numberer.Tap != nil {
+		replaced += ", " + columns
+	}
 	return fmt.Sprintf("%s(%d, %s)", numberFunction, in.lend(numberer), replaced)
 }
 

@@ -46,7 +46,7 @@ func (w *Writer) Load(ctx context.Context, source Source) (int64, error) {
 	if err := w.Spill(ctx); err != nil {
 		return 0, err
 	}
-	return w.load(ctx, source)
+	return w.load(ctx, source, true)
 }
 
 // LoadDistinct is Load, and reports whether no two of the rows have the same key.
@@ -55,13 +55,14 @@ func (w *Writer) LoadDistinct(ctx context.Context, source Source) (count int64, 
 		return 0, false, err
 	}
 	before := w.added
-	if count, err = w.load(ctx, source); err == nil {
+	if count, err = w.load(ctx, source, true); err == nil {
 		err = w.settle(ctx)
 	}
 	return count, w.added.Minus(before).Len() == count, err
 }
 
-func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
+// load stages rows. If they may well be in key order, it tries to write the row store's files meanwhile.
+func (w *Writer) load(ctx context.Context, source Source, hopeful bool) (int64, error) {
 	var inputs engine.Inputs
 	defer inputs.Release()
 	query, err := source(ctx, &inputs)
@@ -70,7 +71,7 @@ func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 	}
 	var mutex sync.Mutex
 	var added, replaced rowid.Builder
-	number := inputs.Number(func(old []int64) int64 {
+	numberer := engine.Numberer{Take: func(old []int64) int64 {
 		end := w.table.lastID.Add(int64(len(old))) + 1
 		mutex.Lock()
 		defer mutex.Unlock()
@@ -81,19 +82,29 @@ func (w *Writer) load(ctx context.Context, source Source) (int64, error) {
 			}
 		}
 		return end - int64(len(old))
-	}, "replaced")
+	}}
+	var early *earlyPass
+	if hopeful && w.table.Schema.Keyed() && w.added.Len() == 0 {
+		early = w.startEarlyPass(ctx)
+		numberer.Tap = early.tap
+	}
 	if w.stage.segment == nil {
 		w.stage.segment = w.store.newSegment(w.table)
 	}
 	list := strings.Join(columns.Names(w.table.Schema, nil), ", ")
-	query = fmt.Sprintf("SELECT %s, %s FROM (%s) AS source(replaced, %[2]s)", number, list, query)
-	if err := w.store.WhileRoom(ctx, func(ctx context.Context) error { return w.stage.segment.Insert(ctx, query) }); err != nil {
+	query = fmt.Sprintf("SELECT %s, %s FROM (%s) AS source(replaced, %[2]s)", inputs.Number(numberer, "replaced", list), list, query)
+	err = w.store.WhileRoom(ctx, func(ctx context.Context) error { return w.stage.segment.Insert(ctx, query) })
+	passed := early != nil && early.end(err == nil)
+	if err != nil {
 		return 0, err
 	}
 	w.hide(replaced.Set())
 	w.added, w.settled = w.added.Union(added.Set()), false
 	w.stage.stored += added.Set().Len()
-	return added.Set().Len(), nil
+	if passed && w.added.Len() > 0 {
+		err = w.adopt(ctx, early.keyPass)
+	}
+	return added.Set().Len(), err
 }
 
 // Remove deletes any number of rows, and returns how many. The query gives their ids.
@@ -134,7 +145,7 @@ func (w *Writer) Spill(ctx context.Context) error {
 	if len(images) > 0 {
 		_, err := w.load(ctx, func(_ context.Context, inputs *engine.Inputs) (string, error) {
 			return "SELECT * FROM " + columns.Relation(inputs, w.table.Schema, images), nil
-		})
+		}, false)
 		if err != nil {
 			return err
 		}

@@ -26,25 +26,58 @@ var errUnsorted = errors.New("the rows are not in key order")
 
 // writeRowFiles writes the added rows for the row store, and hides the rows that they replace.
 func (w *Writer) writeRowFiles(ctx context.Context) error {
-	w.discardRowFiles()
-	if w.added.Len() > 0 {
-		p := &keyPass{writer: w, replaces: w.table.Visible.Len() > 0}
-		// Among rows of one key the last to be staged comes first, and wins.
-		err := p.run(ctx, ", rowid DESC", func(_ context.Context, inputs *engine.Inputs) (string, error) {
-			return "FROM " + w.stagedRows(inputs), nil
-		})
-		if err != nil {
-			return err
-		}
-		w.stage.files = [][]string{p.files}
-		cold, err := w.replacedInLake(ctx)
-		if err != nil {
-			return err
-		}
-		w.hide(p.superseded.Set().Union(cold))
+	if w.discardRowFiles(); w.added.Len() == 0 {
+		w.settled, w.stage.current = true, true
+		return nil
 	}
-	w.settled, w.stage.current = true, true
-	return nil
+	p := w.passOverAdded()
+	// Among rows of one key the last to be staged comes first, and wins.
+	err := p.run(ctx, ", rowid DESC", func(_ context.Context, inputs *engine.Inputs) (string, error) {
+		return "FROM " + w.stagedRows(inputs), nil
+	})
+	if err != nil {
+		return err
+	}
+	return w.adopt(ctx, p)
+}
+
+func (w *Writer) passOverAdded() *keyPass {
+	return &keyPass{writer: w, replaces: w.table.Visible.Len() > 0}
+}
+
+// adopt takes the outcome of a pass over all the added rows.
+func (w *Writer) adopt(ctx context.Context, p *keyPass) error {
+	w.discardRowFiles()
+	w.stage.files = [][]string{p.files}
+	cold, err := w.replacedInLake(ctx)
+	if err == nil {
+		w.hide(p.superseded.Set().Union(cold))
+		w.settled, w.stage.current = true, true
+	}
+	return err
+}
+
+// earlyPass takes rows on their way into the segment, whose compression leaves a core idle. Whatever it fails on is left to a later pass.
+type earlyPass struct {
+	*keyPass
+	tap  *engine.Tap
+	done chan error
+}
+
+func (w *Writer) startEarlyPass(ctx context.Context) *earlyPass {
+	p := &earlyPass{keyPass: w.passOverAdded(), done: make(chan error, 1)}
+	p.tap = engine.NewTap(p.schema(), p.runBytes())
+	go func() { p.done <- p.encodeAll(ctx, p.tap.Next, p.tap.Stop) }()
+	return p
+}
+
+// end reports whether the pass has written all the rows.
+func (p *earlyPass) end(inserted bool) bool {
+	if !inserted {
+		p.tap.Stop()
+	}
+	p.tap.End()
+	return <-p.done == nil
 }
 
 // writeTombstones marks the removed rows as deleted. The added rows then overwrite the marks of their keys.
@@ -113,20 +146,31 @@ func (p *keyPass) schema() []types.Type {
 	return schema
 }
 
-func (p *keyPass) attempt(ctx context.Context, query string) error {
-	workers, ctx := errgroup.WithContext(ctx)
+func (p *keyPass) runBytes() int64 {
 	store := p.writer.store
-	count := store.Engine.Threads()
-	runBytes := min(store.Limits.RecordBytes/int64(count), maxRunBytes)
+	return min(store.Limits.RecordBytes/int64(store.Engine.Threads()), maxRunBytes)
+}
+
+func (p *keyPass) attempt(ctx context.Context, query string) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	// The executor must be well ahead, since a reader that waits for it spins.
-	stream, err := store.Engine.Start(ctx, engine.Query{SQL: query, Schema: p.schema(), AheadBytes: 3 * runBytes})
+	stream, err := p.writer.store.Engine.Start(ctx, engine.Query{SQL: query, Schema: p.schema(), AheadBytes: 3 * p.runBytes()})
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
+	return p.encodeAll(ctx, func() ([]*engine.Chunk, error) { return stream.Take(p.runBytes()) }, stop)
+}
+
+// encodeAll writes the runs that take gives. After a failure it calls stop, which must make take fail.
+func (p *keyPass) encodeAll(ctx context.Context, take func() ([]*engine.Chunk, error), stop func()) (err error) {
+	workers, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, stop)
+	count := p.writer.store.Engine.Threads()
 	p.closing = new(errgroup.Group)
 	p.closing.SetLimit(2 * count)
-	runs := &runs{stream: stream, pass: p, bytes: runBytes}
+	runs := &runs{take: take, pass: p}
 	for range count {
 		workers.Go(func() error {
 			for {
@@ -148,12 +192,11 @@ func (p *keyPass) attempt(ctx context.Context, query string) error {
 	return err
 }
 
-// runs cuts a result into runs of about so many bytes.
+// runs hands out the runs of a result.
 type runs struct {
 	mutex   sync.Mutex
-	stream  *engine.Stream
+	take    func() ([]*engine.Chunk, error)
 	pass    *keyPass
-	bytes   int64
 	lastKey []byte
 	failure error
 }
@@ -163,7 +206,7 @@ func (r *runs) next() (run []*engine.Chunk, previous []byte, err error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.failure == nil {
-		run, r.failure = r.stream.Take(r.bytes)
+		run, r.failure = r.take()
 	}
 	if len(run) > 0 {
 		chunk, last := run[len(run)-1], types.NewRows(1, len(r.pass.schema()))
