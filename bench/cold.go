@@ -5,12 +5,15 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -57,6 +60,7 @@ func (b *bench) cold(p *pair) (err error) {
 	target, _ := url.Parse(minio.URL) // it is an address
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256}
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // a server that stops gives up its requests
 	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		time.Sleep(storeDelay)
@@ -175,6 +179,8 @@ func (c *coldBench) timeWarm(requests *atomic.Int64, counted bool) error {
 	return err
 }
 
+var groupedByAlias = regexp.MustCompile(`GROUP BY\s+supplier_no`)
+
 func (c *coldBench) timeTrino(tools, endpoint string) error {
 	dir, err := os.MkdirTemp(c.dir, "trino")
 	if err != nil {
@@ -186,10 +192,18 @@ func (c *coldBench) timeTrino(tools, endpoint string) error {
 	}
 	defer trino.Stop()
 	return c.compare("Trino, the better of two", func(query string) (best time.Duration, err error) {
-		best = time.Hour
+		want, err := rig.Fetch(c.ours, query)
+		// Trino does not group by an alias, as query 15 does.
+		query, best = groupedByAlias.ReplaceAllString(strings.TrimRight(query, "; \n"), "GROUP BY l_suppkey"), time.Hour
 		for i := 0; i < 2 && err == nil; i++ {
 			var took time.Duration
-			took, err = timed(func() error { _, err := trino.AskTrino("bench", strings.TrimRight(query, "; \n")); return err })
+			took, err = timed(func() error {
+				rows, err := trino.AskTrino("bench", query)
+				if err == nil && len(rows) != len(want) {
+					return fmt.Errorf("%d rows came from Trino, and %d from Freshet", len(rows), len(want))
+				}
+				return err
+			})
 			best = min(best, took)
 		}
 		return best, err
