@@ -26,6 +26,7 @@ type Operator struct {
 	Blocks     int64 `json:"total_row_groups_to_scan"`
 	Details    struct {
 		Table    string `json:"Table"`
+		Function string `json:"Function"`
 		JoinType string `json:"Join Type"`
 	} `json:"extra_info"`
 	Inputs []Operator `json:"children"`

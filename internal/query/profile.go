@@ -67,6 +67,11 @@ func (r Runner) describe(operator engine.Operator, indent string) (lines []strin
 		name = "scan " + table.Schema.Database + "." + table.Schema.Name
 		more = fmt.Sprintf(", %d of %d blocks read", operator.BlocksRead, operator.Blocks)
 	}
+	if strings.Contains(operator.Details.Function, "PARQUET") {
+		name = "scan Parquet files"
+	} else if strings.HasPrefix(operator.Details.Table, "copy_") {
+		name = "scan a copy in the cache"
+	}
 	seconds = operator.Seconds
 	for _, input := range operator.Inputs {
 		below, rest := r.describe(input, deeper)

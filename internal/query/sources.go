@@ -42,7 +42,12 @@ func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) 
 			return "", err
 		}
 	}
-	return emit.Query(root, &sources{Runner: r, Inputs: inputs, ctx: ctx, root: root})
+	s := &sources{Runner: r, Inputs: inputs, ctx: ctx, root: root}
+	root, err := s.byTier(root)
+	if err != nil {
+		return "", err
+	}
+	return emit.Query(root, s)
 }
 
 // sources spells the leaves of one plan.

@@ -55,28 +55,33 @@ func (r Read) union(inputs *engine.Inputs, sources []string) string {
 
 // Scan returns a table expression of the row versions with the given ids, which need not be visible any more. A snapshot must pin the table.
 func (t *Table) Scan(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set) (string, error) {
+	sources, err := t.sourcesOf(ctx, inputs, read, ids)
+	return read.union(inputs, sources), err
+}
+
+func (t *Table) sourcesOf(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set) ([]string, error) {
 	if ids.Identity() == t.Visible.Identity() {
-		return t.scan(ctx, inputs, read, ids, nil, t.visibleFilter(inputs))
+		return t.sources(ctx, inputs, read, ids, nil, t.visibleFilter(inputs))
 	}
 	var filters []string
 	hot := ids.Minus(t.cold.ids)
 	for _, run := range runsOf(hot) {
 		filters = append(filters, fmt.Sprintf("%[1]s AND %[2]s >= %[3]d AND %[2]s < %[4]d", where(inputs, hot), columns.IDColumn, run[0], run[1]))
 	}
-	return t.scan(ctx, inputs, read, ids, nil, filters...)
+	return t.sources(ctx, inputs, read, ids, nil, filters...)
 }
 
-// scan selects from further sources as they are, from the segments through each of some filters, and from the lake by ids.
-func (t *Table) scan(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set, sources []string, filters ...string) (string, error) {
+// sources adds to some FROM clauses those of the segments, through each of some filters, and those of the lake, by ids.
+func (t *Table) sources(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set, sources []string, filters ...string) ([]string, error) {
 	inputs.Tables = append(inputs.Tables, t)
 	for _, filter := range filters {
 		hot, err := t.hotSources(read.Schema, filter)
 		if sources = append(sources, hot...); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	cold, err := t.coldSources(ctx, inputs, read, ids)
-	return read.union(inputs, append(sources, cold...)), err
+	return append(sources, cold...), err
 }
 
 func (t *Table) hotSources(schema *catalog.Table, filter string) (sources []string, err error) {

@@ -167,16 +167,36 @@ func (t *Transaction) Range(table *catalog.Table, span rows.Span, reverse bool, 
 
 // Scan returns a table expression of a table as the transaction sees it.
 func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, read Read) (string, error) {
+	sources, err := t.sources(ctx, inputs, read)
+	return read.union(inputs, sources), err
+}
+
+// maxTiers bounds how often a query is spelled for the parts of one table.
+const maxTiers = 8
+
+// Tiers is Scan, as one or more table expressions that have the rows between them.
+func (t *Transaction) Tiers(ctx context.Context, inputs *engine.Inputs, read Read) (tiers []string, err error) {
+	sources, err := t.sources(ctx, inputs, read)
+	if len(sources) == 0 {
+		return []string{read.union(inputs, nil)}, err
+	}
+	for some := range slices.Chunk(sources, (len(sources)+maxTiers-1)/maxTiers) {
+		tiers = append(tiers, read.union(inputs, some))
+	}
+	return tiers, err
+}
+
+func (t *Transaction) sources(ctx context.Context, inputs *engine.Inputs, read Read) ([]string, error) {
 	schema := read.Schema
 	table, w := t.snapshot.Table(schema.ID), t.written(schema.ID)
 	if w == nil {
-		return table.Scan(ctx, inputs, read, table.Visible)
+		return table.sourcesOf(ctx, inputs, read, table.Visible)
 	}
 	visible := table.Visible.Edit()
 	var own []string
 	if w.Staged() {
 		if err := w.settle(ctx); err != nil {
-			return "", err
+			return nil, err
 		}
 		visible.RemoveSet(w.removed)
 		if w.added.Len() > 0 {
@@ -190,7 +210,7 @@ func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, read Read
 		own = []string{columns.Relation(inputs, schema, images)}
 	}
 	ids := visible.Set()
-	return table.scan(ctx, inputs, read, ids, own, where(inputs, ids.Minus(table.cold.ids)))
+	return table.sources(ctx, inputs, read, ids, own, where(inputs, ids.Minus(table.cold.ids)))
 }
 
 // Rollback ends the transaction and drops its writes.
