@@ -45,19 +45,19 @@ type Change struct {
 
 	CreateCube *Cube `json:"createCube,omitempty"`
 	// RefreshCube gives the view of its id another result, which it takes from the bin as CreateCube does.
-	RefreshCube   *Cube          `json:"refreshCube,omitempty"`
-	DropCube      *Name          `json:"dropCube,omitempty"`
-	CreateView    *View          `json:"createView,omitempty"`
-	ReplaceView   *View          `json:"replaceView,omitempty"`
-	DropView      *Name          `json:"dropView,omitempty"`
-	Accounts      *auth.Change   `json:"accounts,omitempty"`
-	PutJob        *Job           `json:"putJob,omitempty"`
-	PutGroup      *ResourceGroup `json:"putGroup,omitempty"`
-	DropGroup     string         `json:"dropGroup,omitempty"`
-	PutVolume     *Volume        `json:"putVolume,omitempty"`
-	DropVolume    string         `json:"dropVolume,omitempty"`
-	DefaultVolume string         `json:"defaultVolume,omitempty"`
-	SetGlobals map[string]string `json:"setGlobals,omitempty"`
+	RefreshCube   *Cube             `json:"refreshCube,omitempty"`
+	DropCube      *Name             `json:"dropCube,omitempty"`
+	CreateView    *View             `json:"createView,omitempty"`
+	ReplaceView   *View             `json:"replaceView,omitempty"`
+	DropView      *Name             `json:"dropView,omitempty"`
+	Accounts      *auth.Change      `json:"accounts,omitempty"`
+	PutJob        *Job              `json:"putJob,omitempty"`
+	PutGroup      *ResourceGroup    `json:"putGroup,omitempty"`
+	DropGroup     string            `json:"dropGroup,omitempty"`
+	PutVolume     *Volume           `json:"putVolume,omitempty"`
+	DropVolume    string            `json:"dropVolume,omitempty"`
+	DefaultVolume string            `json:"defaultVolume,omitempty"`
+	SetGlobals    map[string]string `json:"setGlobals,omitempty"`
 }
 
 // Stamp identifies one version of a table's schema.

@@ -33,13 +33,13 @@ type Options struct {
 	Vault *auth.Vault
 	// URL is the built-in volume's. Dir takes files on their way there, and HomeDir keeps the name of the server's folder.
 	URL, Dir, HomeDir string
-	Limits   Limits
+	Limits            Limits
 }
 
 // Lake is the cold tier of one store.
 type Lake struct {
 	Options
-	home home
+	home    home
 	layouts *lru.Cache[string, *layout]
 	// ctx ends with the lake, and so do its connections.
 	ctx  context.Context
