@@ -237,7 +237,7 @@ func TestNoListingTellsOfWhatIsClosed(t *testing.T) {
 			statements = append(statements, "SHOW "+topic+subject)
 		}
 	}
-	for _, table := range strings.Split(ask(t, root, "SHOW TABLES FROM information_schema"), "] [") {
+	for table := range strings.SplitSeq(ask(t, root, "SHOW TABLES FROM information_schema"), "] [") {
 		statements = append(statements, "SELECT * FROM information_schema."+table)
 	}
 	telling := 0

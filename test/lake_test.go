@@ -152,7 +152,7 @@ const (
 
 func createWide(t *testing.T, db *sql.DB) (want string) {
 	var definitions, values []string
-	for _, name := range strings.Fields("a b c d e f g h") {
+	for name := range strings.FieldsSeq("a b c d e f g h") {
 		definitions, values = append(definitions, name+" BIGINT"), append(values, fmt.Sprintf("murmur_hash3_32(concat('%s', n))", name))
 	}
 	check(t, rig.Exec(db, "CREATE TABLE wide (p INT, k INT, "+strings.Join(definitions, ", ")+", s STRING) PRIMARY KEY (p, k) PARTITION BY (p)",

@@ -133,7 +133,7 @@ func serveCommand() *cobra.Command {
 
 func resetRootCommand() *cobra.Command {
 	command := &cobra.Command{Use: "reset-root", Short: "Give root a new password, from FRESHET_ROOT_PASSWORD or generated, while the server is stopped", Args: cobra.NoArgs}
-	f := &nodeFlags{Config: node.Config{MaxConnections: 1}}
+	f := &nodeFlags{MaxConnections: 1}
 	command.Flags().StringVar(&f.DataDir, "data", defaultDataDir, "the data directory")
 	command.RunE = func(*cobra.Command, []string) error {
 		err := f.configure()

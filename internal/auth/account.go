@@ -156,10 +156,10 @@ var builtInRoles = []*Account{
 }
 
 func builtIn(name, comment string, system Privileges, kinds ...Kind) *Account {
-	role := &Account{Identity: Identity{Name: name}, Comment: comment}
+	role := &Account{Name: name, Comment: comment}
 	role.Put(Granted{Object: TheSystem, Privileges: system})
 	for _, kind := range kinds {
-		role.Put(Granted{Object: Object{Kind: kind}, Privileges: kind.Privileges()})
+		role.Put(Granted{Kind: kind, Privileges: kind.Privileges()})
 	}
 	return role
 }

@@ -102,7 +102,7 @@ func section(file io.ReadSeekCloser, key string, offset, length int64) (io.ReadC
 	return &reader{ReadCloser: struct {
 		io.Reader
 		io.Closer
-	}{io.LimitReader(file, length), file}, Object: Object{Key: key, Size: length}}, nil
+	}{io.LimitReader(file, length), file}, Key: key, Size: length}, nil
 }
 
 // PutFile writes a local file as an object.

@@ -134,7 +134,7 @@ func (b *bucket) Read(ctx context.Context, key string, offset, length int64) (io
 	if err != nil {
 		return nil, failure("read", key, plain(err))
 	}
-	return &reader{ReadCloser: got.Body, Object: Object{Key: key, Size: length}}, nil
+	return &reader{ReadCloser: got.Body, Key: key, Size: length}, nil
 }
 
 func (b *bucket) Put(ctx context.Context, key string, content *io.SectionReader) (err error) {

@@ -49,7 +49,7 @@ func (d *definition) pair(query *shape, links []*link, budget *int) (matched *ma
 
 // restate is match for one pairing of the query's sources with links.
 func (d *definition) restate(query *shape, links []*link) (*match, error) {
-	columns, matched := map[*plan.Column]plan.Expr{}, &match{shape: shape{sets: query.sets}}
+	columns, matched := map[*plan.Column]plan.Expr{}, &match{sets: query.sets}
 	for i, s := range query.sources {
 		for at, column := range s.Output {
 			id, l := s.Table.Columns[s.Ordinals[at]].ID, links[i]

@@ -45,7 +45,7 @@ type flattener struct {
 }
 
 func flatten(aggregate *plan.Aggregate) (*shape, error) {
-	f := &flattener{values: map[*plan.Column]plan.Expr{}, shape: shape{sets: aggregate.Sets}}
+	f := &flattener{values: map[*plan.Column]plan.Expr{}, sets: aggregate.Sets}
 	if f.pass(aggregate.Input, &f.filter); f.err != nil {
 		return nil, f.err
 	}

@@ -51,7 +51,7 @@ func parseFooter(tail []byte) (*layout, error) {
 				start = min(start, *about.DictionaryPageOffset)
 			}
 			if leaf == 0 || about.PathInSchema[0] != stored.Columns[leaf-1].MetaData.PathInSchema[0] {
-				group.chunks = append(group.chunks, chunk{Piece: cache.Piece{Offset: start}})
+				group.chunks = append(group.chunks, chunk{Offset: start})
 			}
 			last := &group.chunks[len(group.chunks)-1]
 			group.end = start + about.TotalCompressedSize

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"uuid"
 
 	"github.com/apache/iceberg-go"
-	"github.com/google/uuid"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -73,7 +73,7 @@ type snapshot struct {
 // writeMetadata describes the next state to Iceberg. It adds a snapshot if changed is set, and expires those that have been replaced for long enough.
 func (p *publication) writeMetadata(ctx context.Context, changed bool) error {
 	m := &tableMetadata{
-		FormatVersion: formatVersion, UUID: uuid.NewString(), LastPartition: iceberg.PartitionDataIDStart - 1,
+		FormatVersion: formatVersion, UUID: uuid.New().String(), LastPartition: iceberg.PartitionDataIDStart - 1,
 		Specs: []byte(`[{"spec-id":0,"fields":[]}]`), Orders: []byte(`[{"order-id":0,"fields":[]}]`),
 	}
 	if Published(p.table) {

@@ -23,7 +23,7 @@ func (s *Service) refreshViews(ctx context.Context, pauses map[catalog.ID]time.T
 	maps.DeleteFunc(pauses, func(_ catalog.ID, until time.Time) bool { return time.Now().After(until) })
 	for _, view := range s.dueViews() {
 		if start := time.Now(); pauses[view.ID].IsZero() {
-			err := s.runAsRoot(ctx, &syntax.RefreshView{Name: syntax.Name{Parts: []string{view.Database, view.Name}}})
+			err := s.runAsRoot(ctx, &syntax.RefreshView{Parts: []string{view.Database, view.Name}})
 			if pauses[view.ID] = start.Add(refreshShare * time.Since(start)); err != nil && ctx.Err() == nil {
 				s.Store.Logger.Warn("a materialized view was not refreshed", "view", view.Name, "cause", err)
 				pauses[view.ID] = pauses[view.ID].Add(refreshRetry)

@@ -105,7 +105,7 @@ func (s *Service) retainAll(ctx context.Context, last map[catalog.ID]retained) m
 		was, now := last[table.ID], retained{commit: snapshot.Table(table.ID).Commit, version: table.Version, at: time.Now()}
 		changed := (now.commit != was.commit || now.version != was.version) && now.at.After(was.pause)
 		if next[table.ID] = was; changed || !now.at.Truncate(retentionInterval).Equal(was.at.Truncate(retentionInterval)) {
-			retain := &syntax.AlterTable{Name: syntax.Name{Parts: []string{table.Database, table.Name}}, Actions: []syntax.Action{syntax.Retain{}}}
+			retain := &syntax.AlterTable{Parts: []string{table.Database, table.Name}, Actions: []syntax.Action{syntax.Retain{}}}
 			if err := s.runAsRoot(ctx, retain); err != nil && ctx.Err() == nil {
 				s.Store.Logger.Warn("a table's retention was not applied", "table", table.Name, "cause", err)
 			}

@@ -39,7 +39,7 @@ func (l *Loader) layoutOf(ctx context.Context, path string) (*layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	y := &layout{Options: format.Options{Kind: format.CSV, Delimiter: "\n", Enclose: '"', EmptyNull: true}}
+	y := &layout{Kind: format.CSV, Delimiter: "\n", Enclose: '"', EmptyNull: true}
 	if strings.Count(sample, "\r") > 2*strings.Count(sample, "\n") {
 		y.Delimiter = "\r"
 	}

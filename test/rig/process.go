@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -57,10 +58,10 @@ func Start(command *exec.Cmd) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	var printed string
+	var printed strings.Builder
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		printed += lines.Text() + "\n"
-		if found := welcome.FindStringSubmatch(printed); found != nil {
+		printed.WriteString(lines.Text() + "\n")
+		if found := welcome.FindStringSubmatch(printed.String()); found != nil {
 			go func() { _, _ = io.Copy(io.Discard, output) }()
 			return &Process{SQLAddress: found[2] + ":" + found[3], URL: found[1], command: command, wait: sync.OnceValue(command.Wait)}, nil
 		}

@@ -12,8 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
@@ -73,7 +72,7 @@ func (a *API) loading(say words, handle func(*loadCall) error) handler {
 			return err
 		}
 		defer done()
-		c, start := &loadCall{Session: s, w: w, r: r, by: by, loadReply: loadReply{TxnID: -1, Label: r.Header.Get("label"), Message: "OK"}}, time.Now()
+		c, start := &loadCall{Session: s, w: w, r: r, by: by, TxnID: -1, Label: r.Header.Get("label"), Message: "OK"}, time.Now()
 		status := http.StatusOK
 		switch err := handle(c); {
 		case err == nil:
@@ -245,7 +244,7 @@ func (c *loadCall) run(t *load.Transaction, input *session.Input) error {
 
 func (a *API) streamLoad(c *loadCall) error {
 	if c.Label == "" {
-		c.Label = uuid.Must(uuid.NewV7()).String() // in the order of time, which is cheapest to store
+		c.Label = uuid.NewV7().String() // in the order of time, which is cheapest to store
 	}
 	t, err := a.claim(c, catalog.Name{Database: c.r.PathValue("db"), Name: c.r.PathValue("table")})
 	if err != nil {

@@ -116,7 +116,7 @@ func (a *accounts) create(s *syntax.Account, who syntax.Who) *auth.Account {
 		a.Session.Warn(fault.New(fault.BadAccount, "%v has no password", who.Identity))
 	}
 	for i := 0; s.DefaultRoles != nil && s.DefaultRoles.Only && i < len(s.DefaultRoles.Roles); i++ {
-		a.grantRole(syntax.Who{At: who.At, Identity: auth.Identity{Name: s.DefaultRoles.Roles[i]}}, account)
+		a.grantRole(syntax.Who{At: who.At, Name: s.DefaultRoles.Roles[i]}, account)
 	}
 	a.change.Put = append(a.change.Put, account)
 	return account

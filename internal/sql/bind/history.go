@@ -22,7 +22,7 @@ func (b *binder) moment(e syntax.Expr, timed bool) catalog.Moment {
 	}
 	if !timed {
 		given := b.point(e)
-		return catalog.AtCommit(uint64(b.count(&syntax.Literal{At: syntax.At(e.Offset()), Constant: types.Constant{Type: given.Of, Value: given.Value}})))
+		return catalog.AtCommit(uint64(b.count(&syntax.Literal{At: syntax.At(e.Offset()), Type: given.Of, Value: given.Value})))
 	}
 	t := b.instant(e, "FOR TIMESTAMP AS OF")
 	if t.After(time.Now()) {

@@ -52,7 +52,7 @@ func columnsFor(s *syntax.CreateTable, query *plan.Query) []syntax.ColumnDefinit
 	columns := slices.Clone(s.Columns)
 	if columns == nil {
 		for _, name := range query.Names {
-			columns = append(columns, syntax.ColumnDefinition{At: s.As.At, Column: catalog.Column{Name: name}})
+			columns = append(columns, syntax.ColumnDefinition{At: s.As.At, Name: name})
 		}
 	}
 	if len(columns) != len(query.Names) {

@@ -36,7 +36,7 @@ func PartitionsIn(table *catalog.Table, in *catalog.Catalog) (p *Partitions, err
 }
 
 func partitionsIn(at syntax.Node, table *catalog.Table, in *catalog.Catalog) *Partitions {
-	p := &Partitions{scheme: scheme{Partitioning: &catalog.Partitioning{}, table: table}, places: map[string]int{}}
+	p := &Partitions{Partitioning: &catalog.Partitioning{}, table: table, places: map[string]int{}}
 	var err error
 	p.cooldown, err = table.Period(catalog.Cooldown, "")
 	check(at, err)

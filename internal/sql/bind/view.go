@@ -32,7 +32,7 @@ func (b *binder) createView(s *syntax.CreateView) *plan.Define {
 			check(s, b.Catalog.CheckFree(name.Database, name.Name))
 		}
 	}
-	stored := binder{Environment: Environment{Catalog: b.Catalog, Access: b.Access, Database: b.Database}}
+	stored := binder{Catalog: b.Catalog, Access: b.Access, Database: b.Database}
 	if !s.Materialized || s.Refresh != nil {
 		stored.Session = b.Session
 	}
@@ -117,7 +117,7 @@ func (b *binder) schedule(s *syntax.CreateView) *catalog.Refresh {
 // compute has a statement give a view a new table for its rows, and perhaps fill that.
 func (b *binder) compute(at syntax.Node, define *plan.Define, cube *catalog.Cube, query *plan.Query, fill bool) {
 	source := &syntax.Query{At: syntax.At(at.Offset())}
-	declared := &syntax.CreateTable{Name: syntax.Name{At: source.At, Parts: []string{cube.Database, cube.Name}}, Model: catalog.DuplicateKey, As: source}
+	declared := &syntax.CreateTable{At: source.At, Parts: []string{cube.Database, cube.Name}, Model: catalog.DuplicateKey, As: source}
 	table := b.newTable(declared, columnsFor(declared, query))
 	table.Database, table.Created = cube.Database, time.Now().Unix()
 	if cube.Result, cube.Refreshed = staged(define, catalog.Scratch, table).Table, nil; !fill {

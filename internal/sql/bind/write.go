@@ -67,7 +67,7 @@ func (b *binder) update(s *syntax.Update) plan.Statement {
 // onePer keeps one row for each value of a column.
 func onePer(rows plan.Node, column *plan.Column) plan.Node {
 	number := &plan.Column{Name: "row_number", Of: types.Of(types.BigInt)}
-	measure := plan.WindowMeasure{Measure: plan.Measure{Primitive: "row_number"}, Partition: []plan.Expr{column}}
+	measure := plan.WindowMeasure{Primitive: "row_number", Partition: []plan.Expr{column}}
 	numbered := &plan.Window{Input: rows, Measures: []plan.WindowMeasure{measure}, Output: []*plan.Column{number}}
 	return &plan.Filter{Input: numbered, Predicate: function.Equal(number, function.Integer(1))}
 }

@@ -6,8 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
@@ -97,7 +96,7 @@ var (
 	randomLargeInt = volatile("uuid_numeric", "", largeint, func() types.Value {
 		return types.NewInt128(types.Int128{Lo: rand.Uint64(), Hi: rand.Int64()})
 	})
-	randomUUID = volatile("uuid", "CAST(uuid() AS VARCHAR)", varchar, func() types.Value { return types.NewString(uuid.NewString()) })
+	randomUUID = volatile("uuid", "CAST(uuid() AS VARCHAR)", varchar, func() types.Value { return types.NewString(uuid.New().String()) })
 )
 
 var positiveRemainder = &plan.Function{

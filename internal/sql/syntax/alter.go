@@ -119,7 +119,7 @@ func (p *parser) removal() Action {
 	temporary := p.accept("TEMPORARY")
 	switch {
 	case p.acceptAny("PARTITION", "PARTITIONS") != "":
-		return DropPartitions{IfExists: p.accept("IF", "EXISTS"), Partitions: Partitions{Temporary: temporary, Names: p.bareOrListed()}, Force: p.accept("FORCE")}
+		return DropPartitions{IfExists: p.accept("IF", "EXISTS"), Temporary: temporary, Names: p.bareOrListed(), Force: p.accept("FORCE")}
 	case p.acceptAny("INDEX", "KEY") != "":
 		return DropIndex{p.name()}
 	}

@@ -66,8 +66,10 @@ func (p *parser) create() Statement {
 	}
 	p.refuse("", "UNIQUE INDEX")
 	if p.is("INDEX") {
-		index := IndexDefinition{At: At(p.advance().start)}
-		index.Name = p.identifier()
+		index := IndexDefinition{
+			At:   At(p.advance().start),
+			Name: p.identifier(),
+		}
 		p.expect("ON")
 		return &AlterTable{p.name(), []Action{p.indexColumns(index)}}
 	}

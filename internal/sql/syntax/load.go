@@ -74,7 +74,7 @@ func (l *Load) Option(name, value string) (known bool, err error) {
 // parsePart parses a text that is all of one rule, or else blank.
 func parsePart(text string, rule func(*parser)) (err error) {
 	defer recoverFailure(&err)
-	p := &parser{lexer: lexer{source: text}, binary: !utf8.ValidString(text)}
+	p := &parser{source: text, binary: !utf8.ValidString(text)}
 	if p.advance(); p.token.kind != tokenEnd {
 		rule(p)
 	}

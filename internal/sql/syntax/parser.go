@@ -65,7 +65,7 @@ func recoverFailure(err *error) {
 // ParseExpression parses an expression that a definition keeps.
 func ParseExpression(text string) (e Expr, err error) {
 	defer recoverFailure(&err)
-	p := parser{lexer: lexer{source: text}}
+	p := parser{source: text}
 	p.advance()
 	return p.expr(), nil
 }
@@ -73,7 +73,7 @@ func ParseExpression(text string) (e Expr, err error) {
 // Parse parses one statement.
 func Parse(text string, mode Mode) (parsed Parsed, err error) {
 	defer recoverFailure(&err)
-	p := parser{lexer: lexer{source: text}, mode: mode, binary: !utf8.ValidString(text)}
+	p := parser{source: text, mode: mode, binary: !utf8.ValidString(text)}
 	if p.advance(); p.token.kind == tokenEnd && strings.TrimSpace(text) != "" {
 		return Parsed{Statement: &Inert{}, Redacted: text}, nil
 	}
@@ -99,7 +99,7 @@ func (p *parser) setVarHints() *Set {
 	}
 	set := &Set{At: At(p.hints[0])}
 	for _, offset := range p.hints {
-		hint := &parser{lexer: lexer{source: p.source, at: offset}}
+		hint := &parser{source: p.source, at: offset}
 		hint.advance()
 		hint.expect("SET_VAR")
 		set.Settings = slices.Concat(set.Settings, slices.Concat(parenthesized(hint, hint.settings)...))

@@ -110,7 +110,7 @@ func (d *draft) edit(write commitlog.Write) *edit {
 	index := slices.IndexFunc(d.edits, func(e *edit) bool { return e.Table == table })
 	if index < 0 {
 		index, d.next.tables[at] = len(d.edits), new(*table)
-		d.edits = append(d.edits, &edit{Delta: Delta{Table: d.next.tables[at], Since: table.Commit}, visible: table.Visible.Edit(), hot: table.hot.Edit()})
+		d.edits = append(d.edits, &edit{Table: d.next.tables[at], Since: table.Commit, visible: table.Visible.Edit(), hot: table.hot.Edit()})
 	}
 	d.next.tables[at].Commit, d.next.tables[at].number = d.next.Commit, max(table.number, write.Number)
 	return d.edits[index]

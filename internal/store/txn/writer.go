@@ -176,7 +176,7 @@ func (w *Writer) Replace(id int64, old, row types.Row) {
 }
 
 func (w *Writer) add(key string, before commitlog.Image, after types.Packed) {
-	op := operation{Change: commitlog.Change{Key: key, Before: before, After: commitlog.Image{Row: after}}}
+	op := operation{Key: key, Before: before, After: commitlog.Image{Row: after}}
 	if before.ID < 0 {
 		earlier := w.operation(before.ID)
 		op.Before, op.supersedes, earlier.superseded = earlier.Before, before.ID, true
