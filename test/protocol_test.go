@@ -101,7 +101,7 @@ func TestKillEndsAStatementOrItsSession(t *testing.T) {
 	id := ask(t, victim, "SELECT connection_id()")
 	ended := make(chan error)
 	go func() {
-		_, err := rig.Fetch(victim, "SELECT count(*) FROM TABLE(generate_series(1, 1000000000000)) s (n) WHERE n % 7 = 9")
+		_, err := rig.Fetch(victim, endless)
 		ended <- err
 	}()
 	eventually(t, "the query was listed", func() bool { return strings.Contains(ask(t, db, "SHOW PROCESSLIST WHERE Id = "+id), "generate_series") })

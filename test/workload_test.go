@@ -15,7 +15,8 @@ import (
 	"github.com/freshetdb/freshet/test/rig"
 )
 
-const endless = "SELECT count(*) FROM generate_series(1, 1000000000000) s (n) WHERE n % 7 = 8"
+// No square leaves 3 when divided by 7, which the planner does not know.
+const endless = "SELECT count(*) FROM generate_series(1, 1000000000000) s (n) WHERE n % 7 * (n % 7) % 7 = 3"
 
 // shows reports whether the process list has a statement in a state.
 func shows(t *testing.T, db *sql.DB, statement, state string) bool {
