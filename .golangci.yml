@@ -30,14 +30,14 @@ linters:
             - {pkg: github.com/freshetdb/freshet/bench, desc: imports point down}
         below-node:
           files: ["**/internal/demo/**", "**/internal/shell/**", "**/internal/upload/**", "**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**",
-            "**/internal/cube/**", "**/internal/lake/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
-            "**/internal/blob/**", "**/internal/cache/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
+            "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
+            "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/node, desc: imports point down}
         below-terminal:
-          files: ["**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**",
-            "**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/engine/**",
+          files: ["**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**",
+            "**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**",
             "**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**",
             "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
@@ -45,44 +45,47 @@ linters:
             - {pkg: github.com/freshetdb/freshet/internal/shell, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/upload, desc: imports point down}
         below-server:
-          files: ["**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**",
-            "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/engine/**", "**/internal/auth/**",
+          files: ["**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**",
+            "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**",
             "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**",
             "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/server, desc: imports point down}
         below-session:
-          files: ["**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
-            "**/internal/blob/**", "**/internal/cache/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
+          files: ["**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
+            "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/session, desc: imports point down}
         below-cube:
-          files: ["**/internal/query/**", "**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**",
+          files: ["**/internal/query/**", "**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**",
             "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**",
             "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/cube, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/lake, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/warm, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/external, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/scan, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/system, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/workload, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/audit, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/load, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/kafka, desc: imports point down}
         below-query:
-          files: ["**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/engine/**",
+          files: ["**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**",
             "**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**",
             "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/query, desc: imports point down}
         below-store:
-          files: ["**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/engine/**", "**/internal/auth/**",
+          files: ["**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**",
             "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**",
             "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/store, desc: imports point down}
         below-sql:
-          files: ["**/internal/blob/**", "**/internal/cache/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
+          files: ["**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/sql, desc: imports point down}
@@ -92,6 +95,8 @@ linters:
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/blob, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/cache, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/mount, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/metastore, desc: imports point down}
         below-engine:
           files: ["**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**",
             "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]

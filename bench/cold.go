@@ -186,7 +186,7 @@ func (c *coldBench) timeTrino(tools, endpoint string) error {
 	if err != nil {
 		return err
 	}
-	trino, err := rig.StartTrino(tools, dir, c.server.URL, endpoint)
+	trino, err := rig.StartTrino(tools, dir, rig.TrinoLake(c.server.URL, endpoint))
 	if err != nil {
 		return err
 	}

@@ -149,7 +149,7 @@ func (a *Account) Put(g Granted) {
 
 var builtInRoles = []*Account{
 	builtIn(Root, "may do everything", Node|Grant|System.Privileges(), Kinds[1:]...),
-	builtIn("db_admin", "may do everything with data", System.Privileges(), Catalog, Database, Table, View, Cube, Group, Volume),
+	builtIn("db_admin", "may do everything with data", System.Privileges(), Catalog, Database, Table, View, Cube, Group, Volume, Mount),
 	builtIn("user_admin", "manages users, roles and grants", Grant, User),
 	builtIn("cluster_admin", "manages nodes", Node),
 	builtIn(Public, "is every user's", 0),

@@ -30,6 +30,10 @@ const (
 	CreateCube
 	CreateGroup
 	CreateVolume
+	CreateCatalog
+	CreateMount
+	Read
+	Write
 	Impersonate
 	// File is reading the import directory, and URL making the server call another.
 	File
@@ -44,7 +48,7 @@ const (
 )
 
 var privilegeNames = strings.Split("SELECT,INSERT,UPDATE,DELETE,EXPORT,REFRESH,ALTER,DROP,USAGE,CREATE DATABASE,CREATE TABLE,CREATE VIEW,"+
-	"CREATE MATERIALIZED VIEW,CREATE RESOURCE GROUP,CREATE STORAGE VOLUME,IMPERSONATE,FILE,URL,OPERATE,NODE,GRANT", ",")
+	"CREATE MATERIALIZED VIEW,CREATE RESOURCE GROUP,CREATE STORAGE VOLUME,CREATE EXTERNAL CATALOG,CREATE MOUNT,READ,WRITE,IMPERSONATE,FILE,URL,OPERATE,NODE,GRANT", ",")
 
 // PrivilegeNamed finds a privilege by its name in upper case; 0 if there is none.
 func PrivilegeNamed(name string) Privileges {
@@ -92,15 +96,17 @@ const (
 	Cube     Kind = "MATERIALIZED VIEW"
 	Group    Kind = "RESOURCE GROUP"
 	Volume   Kind = "STORAGE VOLUME"
+	Mount    Kind = "MOUNT"
 	User     Kind = "USER"
 )
 
 // Kinds lists them all.
-var Kinds = []Kind{System, Catalog, Database, Table, View, Cube, Group, Volume, User}
+var Kinds = []Kind{System, Catalog, Database, Table, View, Cube, Group, Volume, Mount, User}
 
 var applicable = map[Kind]Privileges{
-	System:   CreateGroup | CreateVolume | File | URL | Operate,
-	Catalog:  Usage | CreateDatabase,
+	System:   CreateGroup | CreateVolume | CreateCatalog | CreateMount | File | URL | Operate,
+	Catalog:  Usage | CreateDatabase | Select | Export | Alter | Drop,
+	Mount:    Read | Write | Alter | Drop,
 	Database: Alter | Drop | CreateTable | CreateView | CreateCube,
 	Table:    Select | Insert | Update | Delete | Export | Alter | Drop,
 	View:     Select | Alter | Drop,
@@ -113,13 +119,34 @@ var applicable = map[Kind]Privileges{
 // Privileges returns those that can be granted on an object of the kind. Node and Grant come only with a built-in role.
 func (k Kind) Privileges() Privileges { return applicable[k] }
 
+// Noun returns the kind as a message spells it.
+func (k Kind) Noun() string { return strings.ToLower(string(k)) }
+
+// Privileges returns those that can be granted on the object. On an external catalog, SELECT and EXPORT are those on all its tables.
+func (o Object) Privileges() Privileges {
+	switch {
+	case o.Catalog != "":
+		return o.Kind.Privileges() & (Select | Export)
+	case o.Kind != Catalog || o.Name == "":
+		return o.Kind.Privileges()
+	case o.Name == BuiltInCatalog:
+		return Usage | CreateDatabase
+	}
+	return o.Kind.Privileges() &^ CreateDatabase
+}
+
+// BuiltInCatalog is the catalog of the tables that Freshet stores.
+const BuiltInCatalog = "default_catalog"
+
 // IsRelation reports whether objects of the kind are inside a database.
 func (k Kind) IsRelation() bool { return k == Table || k == View || k == Cube }
 
 // Object is something that privileges are on. A database has only a Database, a relation both names, and any other
 // only a Name. In a grant, a name that is left empty stands for all, also for those that are yet to be made.
 type Object struct {
-	Kind     Kind   `json:"kind"`
+	Kind Kind `json:"kind"`
+	// Catalog is set for a table of an external one.
+	Catalog  string `json:"catalog,omitempty"`
 	Database string `json:"database,omitempty"`
 	Name     string `json:"name,omitempty"`
 }
@@ -131,7 +158,7 @@ var TheSystem = Object{Kind: System}
 func TheDatabase(name string) Object { return Object{Kind: Database, Database: name} }
 
 func (o Object) String() string {
-	name := strings.Trim(o.Database+"."+o.Name, ".")
+	name := strings.Trim(o.Catalog+"."+o.Database+"."+o.Name, ".")
 	if o.Kind.IsRelation() {
 		return name // whether it is a table or a view is not for everyone to know
 	}
@@ -142,7 +169,7 @@ func (o Object) compare(other Object) int {
 	if o.Kind != other.Kind {
 		return cmp.Compare(o.Kind, other.Kind)
 	}
-	return cmp.Or(strings.Compare(o.Database, other.Database), strings.Compare(o.Name, other.Name))
+	return cmp.Or(strings.Compare(o.Catalog, other.Catalog), strings.Compare(o.Database, other.Database), strings.Compare(o.Name, other.Name))
 }
 
 // Denied is the refusal of something for which one of some privileges is needed.

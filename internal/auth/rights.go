@@ -67,9 +67,20 @@ func (r *Rights) sources(yield func(*Account) bool) {
 
 // covering yields the grants on an object, and on all that it is one of.
 func (r *Rights) covering(o Object, yield func(Granted) bool) {
+	wider := [...]Object{o, {Kind: o.Kind, Catalog: o.Catalog, Database: o.Database}, {Kind: o.Kind}, {Kind: Catalog}}
+	count := len(wider) - 1
+	if o.Catalog != "" {
+		wider[2], count = Object{Kind: Catalog, Name: o.Catalog}, len(wider)
+	}
 	for account := range r.sources {
-		if len(account.Grants) > 0 && (!yield(account.On(o)) || !yield(account.On(Object{Kind: o.Kind, Database: o.Database})) || !yield(account.On(Object{Kind: o.Kind}))) {
-			return
+		for i := 0; i < count && len(account.Grants) > 0; i++ {
+			g := account.On(wider[i])
+			if o.Catalog != "" {
+				g.Privileges &= o.Privileges()
+			}
+			if !yield(g) {
+				return
+			}
 		}
 	}
 }
@@ -96,12 +107,22 @@ func (r *Rights) Grantable(o Object) (grantable Privileges) {
 func (r *Rights) Enters(database string) bool {
 	for account := range r.sources {
 		if slices.ContainsFunc(account.Grants, func(g Granted) bool {
-			return (g.Kind == Database || g.Kind.IsRelation()) && (g.Database == "" || g.Database == database)
+			return (g.Kind == Database || g.Kind.IsRelation()) && g.Catalog == "" && (g.Database == "" || g.Database == database)
 		}) {
 			return true
 		}
 	}
 	return r.root
+}
+
+// Knows reports whether the rights may know of a database of an external catalog or, for none, of the catalog.
+func (r *Rights) Knows(catalog, database string) bool {
+	for account := range r.sources {
+		if slices.ContainsFunc(account.Grants, func(g Granted) bool { return g.Catalog == catalog && (database == "" || g.Database == database) }) {
+			return true
+		}
+	}
+	return r.Allows(Any, Object{Kind: Table, Catalog: catalog}) || database == "" && r.Allows(Any&^CreateDatabase, Object{Kind: Catalog, Name: catalog})
 }
 
 // Oversees reports whether the rights may see and end what the user of an id does.

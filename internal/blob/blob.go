@@ -2,10 +2,12 @@
 package blob
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -14,8 +16,12 @@ import (
 	"os/user"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/freshetdb/freshet/internal/fault"
 )
@@ -26,21 +32,20 @@ type Object struct {
 	Key      string
 	Size     int64
 	Modified time.Time
-	// version is what the store tells the object's contents apart by, if not by their size and time.
-	version string
-	// vague is set in a listing that has only the key, for a match to be looked at.
-	folder, vague bool
+	// Version tells the object's contents apart. It is empty for one that is known never to change.
+	Version string
+	Folder  bool
 }
 
 // Store is a tree of objects.
 type Store interface {
-	// Glob lists, in order, the objects whose keys match a pattern of *, ? and []. A key matches just its object, and a folder's what is in that.
-	// A wildcard passes over names that start with a point or an underscore.
-	Glob(ctx context.Context, pattern string) ([]Object, error)
-	// Open reads an object. It fails if that has changed since it was listed.
-	Open(ctx context.Context, object Object) (io.ReadCloser, error)
-	// Read reads some bytes of an object that never changes.
-	Read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
+	// Stat finds an object. It and List fail with fs.ErrNotExist for what is not there, though S3 lists any folder.
+	Stat(ctx context.Context, key string) (Object, error)
+	// List gives what is in a folder.
+	List(ctx context.Context, folder string) ([]Object, error)
+	// Read reads some bytes of an object, and tells which version that is. It, or the end of
+	// the content, fails with fault.Stale if the object has gone or has another Version.
+	Read(ctx context.Context, object Object, offset, length int64) (content io.ReadCloser, version string, err error)
 	// Put writes an object, which appears whole or not at all.
 	Put(ctx context.Context, key string, content *io.SectionReader) error
 	// Delete removes an object, if it is there.
@@ -48,8 +53,29 @@ type Store interface {
 	Close()
 }
 
-// patience is how long a remote store may be silent.
-const patience = 30 * time.Second
+// Timeout is the property that says for how many seconds a remote server may be silent.
+const Timeout = "timeout_sec"
+
+// Patience returns the Timeout of some properties.
+func Patience(properties map[string]string) (time.Duration, error) {
+	seconds, err := strconv.ParseFloat(cmp.Or(properties[Timeout], "30"), 64)
+	if err != nil || !(seconds >= 0.1 && seconds <= 3600) {
+		return 0, fault.New(fault.Invalid, "%s must be from 0.1 to 3600", Timeout)
+	}
+	return time.Duration(seconds * float64(time.Second)), nil
+}
+
+// Find is Stat for an object that is expected to be there.
+func Find(ctx context.Context, store Store, key string) (Object, error) {
+	object, err := store.Stat(ctx, key)
+	return object, readFailure(key, err)
+}
+
+// Open reads all of an object.
+func Open(ctx context.Context, store Store, object Object) (io.ReadCloser, error) {
+	content, _, err := store.Read(ctx, object, 0, object.Size)
+	return content, err
+}
 
 // OpenRemote returns the store of a URL, and its key there. The store has no credentials but those in the properties.
 // user is the name by which an HDFS without Kerberos is called, unless they give another.
@@ -59,11 +85,15 @@ func OpenRemote(ctx context.Context, url string, properties map[string]string, u
 	if strings.Contains(host, "@") {
 		return nil, "", fault.New(fault.Invalid, "credentials go in properties, not in the path")
 	}
+	patience, err := Patience(properties)
+	if err != nil {
+		return nil, "", err
+	}
 	switch strings.ToLower(scheme) {
-	case "s3", "s3a":
-		store, err = openS3(host, properties)
+	case "s3", "s3a", "s3n":
+		store, err = openS3(host, properties, patience)
 	case "hdfs":
-		store, err = openHDFS(ctx, host, properties, user)
+		store, err = openHDFS(ctx, host, properties, user, patience)
 	default:
 		err = fault.New(fault.Unsupported, "the scheme %.20s:// is not supported; use s3, hdfs or file", scheme)
 	}
@@ -94,15 +124,28 @@ func OpenOwn(ctx context.Context, url string) (Store, string, error) {
 	return OpenRemote(ctx, url, map[string]string{"kerberos_principal": name, "kerberos_keytab_content": base64.StdEncoding.EncodeToString(keytab)}, name)
 }
 
-// section reads a part of a file that can seek, and closes that at the end.
-func section(file io.ReadSeekCloser, key string, offset, length int64) (io.ReadCloser, error) {
-	if _, err := file.Seek(offset, io.SeekStart); err != nil {
-		return nil, errors.Join(failure("read", key, err), file.Close())
+// section is Read for an open file. now looks at it again, since a file system cannot keep it from changing meanwhile.
+func section(file io.ReadSeekCloser, object Object, offset, length int64, now func() (fs.FileInfo, error)) (io.ReadCloser, string, error) {
+	check := func() error {
+		info, err := now()
+		if err != nil {
+			return readFailure(object.Key, err)
+		}
+		found := objectOf(object.Key, info).Version
+		if object.Version = cmp.Or(object.Version, found); found != object.Version {
+			return Changed(object.Key)
+		}
+		return nil
 	}
-	return &reader{ReadCloser: struct {
-		io.Reader
-		io.Closer
-	}{io.LimitReader(file, length), file}, Key: key, Size: length}, nil
+	err := check()
+	if err == nil {
+		_, err = file.Seek(offset, io.SeekStart)
+	}
+	if err != nil {
+		_ = file.Close() // it was only read
+		return nil, "", failure("read", object.Key, err)
+	}
+	return &reader{from: file, key: object.Key, left: length, check: check}, object.Version, nil
 }
 
 // PutFile writes a local file as an object.
@@ -122,7 +165,7 @@ func PutFile(ctx context.Context, store Store, key, path string) error {
 // unknownProperty fails on one that is not among those which a store takes.
 func unknownProperty(properties map[string]string, known ...string) error {
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		if !slices.Contains(known, name) {
+		if !slices.Contains(known, name) && name != Timeout {
 			return fault.New(fault.Unsupported, "the property %.60q is not supported for this store", name)
 		}
 	}
@@ -130,62 +173,88 @@ func unknownProperty(properties map[string]string, known ...string) error {
 }
 
 func objectOf(key string, info fs.FileInfo) Object {
-	return Object{Key: key, Size: info.Size(), Modified: info.ModTime(), folder: info.IsDir()}
-}
-
-// checkSame fails unless a file is still the object that was listed.
-func checkSame(object Object, now fs.FileInfo) error {
-	if now.Size() != object.Size || !now.ModTime().Equal(object.Modified) {
-		return changed(object.Key)
+	var serial uint64
+	switch system := info.Sys().(type) {
+	case *syscall.Stat_t:
+		serial = system.Ino
+	case *hdfs.FileStatus:
+		serial = system.GetFileId()
 	}
-	return nil
+	return Object{Key: key, Size: info.Size(), Modified: info.ModTime(), Folder: info.IsDir(), Version: fmt.Sprintf("%x-%x-%x", serial, info.ModTime().UnixNano(), info.Size())}
 }
 
-func changed(key string) error {
-	return fault.New(fault.Remote, "%s was changed while it was being read", key)
+// Changed is the failure to read an object that is no longer the one that was listed.
+func Changed(key string) error {
+	return fault.New(fault.Stale, "%s was changed while it was being read", key)
+}
+
+func readFailure(key string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fault.New(fault.Stale, "cannot read %s: it does not exist", key)
+	}
+	return failure("read", key, err)
 }
 
 // hiddenName returns a name beside a key's that no wildcard matches, for an object while it is written.
 func hiddenName(key string) string { return path.Join(path.Dir(key), "."+rand.Text()) }
 
 // patientConn gives up on a peer that is silent for too long while it is waited for.
-type patientConn struct{ net.Conn }
+type patientConn struct {
+	net.Conn
+	patience time.Duration
+}
 
 func (c patientConn) Read(into []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(patience))
+	_ = c.SetReadDeadline(time.Now().Add(c.patience))
 	return c.Conn.Read(into)
 }
 
 func (c patientConn) Write(data []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(patience)) // an answer may be waited for already
+	_ = c.SetDeadline(time.Now().Add(c.patience)) // an answer may be waited for already
 	return c.Conn.Write(data)
 }
 
-func dial(ctx context.Context, network, address string) (net.Conn, error) {
-	connection, err := (&net.Dialer{Timeout: patience / 3}).DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
+func dialer(patience time.Duration) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		connection, err := (&net.Dialer{Timeout: patience / 3}).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return patientConn{connection, patience}, nil
 	}
-	return patientConn{connection}, nil
 }
 
-// reader explains a failure to read an object, and takes no early end for its whole.
+// isSilence reports whether a peer took too long. The client of HDFS keeps only the words of such an error.
+func isSilence(err error) bool { return strings.Contains(err.Error(), os.ErrDeadlineExceeded.Error()) }
+
+// reader gives so many bytes of an object. It gives the last of them only if check, where there is one, passes.
 type reader struct {
-	io.ReadCloser
-	Object
-	read int64
+	from  io.ReadCloser
+	key   string
+	left  int64
+	check func() error
 }
 
 func (r *reader) Read(into []byte) (int, error) {
-	n, err := r.ReadCloser.Read(into)
-	if r.read += int64(n); errors.Is(err, io.EOF) && r.read != r.Size {
-		return n, changed(r.Key)
+	if r.left == 0 {
+		return 0, io.EOF
 	}
-	if !errors.Is(err, io.EOF) {
-		err = failure("read", r.Key, err)
+	n, err := r.from.Read(into[:min(int64(len(into)), r.left)])
+	switch r.left -= int64(n); {
+	case r.left == 0 && r.check != nil:
+		if err := r.check(); err != nil {
+			return 0, err
+		}
+		return n, nil
+	case r.left == 0:
+		return n, nil
+	case errors.Is(err, io.EOF):
+		return n, Changed(r.key)
 	}
-	return n, err
+	return n, readFailure(r.key, err)
 }
+
+func (r *reader) Close() error { return r.from.Close() }
 
 // removal is the failure of a Delete.
 func removal(key string, err error) error {
@@ -202,6 +271,9 @@ func failure(verb, key string, err error) error {
 	}
 	if inPath, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inPath.Err
+	}
+	if isSilence(err) {
+		return fault.New(fault.Timeout, "cannot %s %s: the store did not answer within %s", verb, key, Timeout)
 	}
 	cause, _, _ := strings.Cut(err.Error(), "\n") // the rest is Java's stack
 	return fault.New(fault.Remote, "cannot %s %s: %.500s", verb, key, cause)

@@ -53,8 +53,8 @@ func outside(name string) error {
 func (d *Directory) Key(name string) (string, error) {
 	key := path.Clean(name)
 	for _, root := range []string{d.given, d.resolved} {
-		if inside, ok := strings.CutPrefix(key, strings.TrimSuffix(root, "/")+"/"); ok {
-			return inside, nil
+		if inside, ok := strings.CutPrefix(key+"/", strings.TrimSuffix(root, "/")+"/"); ok {
+			return strings.TrimSuffix(inside, "/"), nil
 		}
 	}
 	if !fs.ValidPath(key) {
@@ -65,7 +65,7 @@ func (d *Directory) Key(name string) (string, error) {
 
 // Local returns the path of a key, without links. The key need not exist, but what there is of it must be within reach.
 func (d *Directory) Local(key string) (string, error) {
-	if !fs.ValidPath(cmp.Or(key, ".")) {
+	if key = cmp.Or(key, "."); !fs.ValidPath(key) {
 		return "", outside(key)
 	}
 	local, err := filepath.EvalSymlinks(filepath.Join(d.resolved, key))
@@ -87,7 +87,8 @@ func (d *Directory) Local(key string) (string, error) {
 	return local, err
 }
 
-func (d *Directory) stat(_ context.Context, key string) (Object, error) {
+// Stat implements Store.
+func (d *Directory) Stat(_ context.Context, key string) (Object, error) {
 	local, err := d.Local(key)
 	if err != nil {
 		return Object{}, err
@@ -100,7 +101,8 @@ func (d *Directory) stat(_ context.Context, key string) (Object, error) {
 	return objectOf(key, info), nil
 }
 
-func (d *Directory) list(_ context.Context, folder string) (objects []Object, err error) {
+// List implements Store. It leaves out what is out of reach.
+func (d *Directory) List(ctx context.Context, folder string) (objects []Object, err error) {
 	local, err := d.Local(folder)
 	if err != nil {
 		return nil, err
@@ -110,49 +112,36 @@ func (d *Directory) list(_ context.Context, folder string) (objects []Object, er
 		return nil, nil
 	}
 	for _, entry := range entries {
-		objects = append(objects, Object{Key: path.Join(folder, entry.Name()), vague: true})
+		key := path.Join(folder, entry.Name())
+		if entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				objects = append(objects, objectOf(key, info))
+			}
+		} else if object, err := d.Stat(ctx, key); err == nil {
+			objects = append(objects, object)
+		}
 	}
 	return objects, err
 }
 
-// Glob implements Store.
-func (d *Directory) Glob(ctx context.Context, pattern string) ([]Object, error) {
-	return glob(ctx, d, pattern)
-}
-
-// Open implements Store.
-func (d *Directory) Open(_ context.Context, object Object) (io.ReadCloser, error) {
-	file, err := d.open(object.Key)
-	if err != nil {
-		return nil, err
-	}
-	info, err := file.Stat()
-	if err == nil {
-		err = checkSame(object, info)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return &reader{ReadCloser: file, Object: object}, nil
-}
-
 // Read implements Store.
-func (d *Directory) Read(_ context.Context, key string, offset, length int64) (io.ReadCloser, error) {
-	file, err := d.open(key)
+func (d *Directory) Read(_ context.Context, object Object, offset, length int64) (io.ReadCloser, string, error) {
+	root, inside, err := d.rooted(object.Key)
 	if err != nil {
-		return nil, err
-	}
-	return section(file, key, offset, length)
-}
-
-func (d *Directory) open(key string) (*os.File, error) {
-	root, inside, err := d.rooted(key)
-	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	defer root.Close()
 	file, err := root.Open(inside)
-	return file, failure("read", key, err)
+	if err != nil {
+		return nil, "", readFailure(object.Key, err)
+	}
+	return section(file, object, offset, length, file.Stat)
+}
+
+// Inside returns the store of one of the directory's folders.
+func (d *Directory) Inside(key string) (*Directory, error) {
+	local, err := d.Local(key)
+	return &Directory{given: local, resolved: local, excluded: d.excluded}, err
 }
 
 // rooted returns a key's place under a root, which no link that is made meanwhile can lead out of.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"io"
+	"io/fs"
 	"maps"
 	"net"
 	"os"
@@ -25,10 +26,11 @@ import (
 type cluster struct {
 	client   *hdfs.Client
 	kerberos *krb.Client
+	patience time.Duration
 }
 
 // openHDFS takes a name node's address, or a name service that the properties or HADOOP_CONF_DIR describe; without a host, the default one.
-func openHDFS(ctx context.Context, host string, properties map[string]string, user string) (Store, error) {
+func openHDFS(ctx context.Context, host string, properties map[string]string, user string, patience time.Duration) (Store, error) {
 	conf := hadoopconf.HadoopConf{}
 	given, err := hadoopconf.LoadFromEnvironment()
 	if maps.Copy(conf, given); err != nil {
@@ -53,7 +55,7 @@ func openHDFS(ctx context.Context, host string, properties map[string]string, us
 	}
 	// Every connection ends with the context, which the client does not take.
 	options.NamenodeDialFunc = func(_ context.Context, network, address string) (net.Conn, error) {
-		connection, err := dial(ctx, network, address)
+		connection, err := dialer(patience)(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
@@ -66,7 +68,7 @@ func openHDFS(ctx context.Context, host string, properties map[string]string, us
 		}
 		options.User = ""
 	}
-	c := &cluster{kerberos: options.KerberosClient}
+	c := &cluster{kerberos: options.KerberosClient, patience: patience}
 	if c.client, err = hdfs.NewClient(options); err != nil {
 		c.Close()
 		return nil, failure("reach", "hdfs://"+host, err)
@@ -104,7 +106,7 @@ func logInToKerberos(properties map[string]string) (*krb.Client, error) {
 	return client, failure("log in to Kerberos as", name, client.Login())
 }
 
-func (c *cluster) stat(_ context.Context, key string) (Object, error) {
+func (c *cluster) Stat(_ context.Context, key string) (Object, error) {
 	info, err := c.client.Stat("/" + key)
 	if err != nil {
 		return Object{}, err
@@ -112,16 +114,16 @@ func (c *cluster) stat(_ context.Context, key string) (Object, error) {
 	return objectOf(key, info), nil
 }
 
-func (c *cluster) list(_ context.Context, folder string) (objects []Object, err error) {
-	infos, err := c.client.ReadDir("/" + folder)
+func (c *cluster) List(_ context.Context, folder string) (objects []Object, err error) {
+	dir, err := c.client.Open("/" + folder)
+	if err != nil || !dir.Stat().IsDir() {
+		return nil, err
+	}
+	infos, err := dir.Readdir(0)
 	for _, info := range infos {
 		objects = append(objects, objectOf(path.Join(folder, info.Name()), info))
 	}
 	return objects, err
-}
-
-func (c *cluster) Glob(ctx context.Context, pattern string) ([]Object, error) {
-	return glob(ctx, c, pattern)
 }
 
 // checkReadable refuses the files whose blocks the client would take for plain ones.
@@ -132,26 +134,22 @@ func checkReadable(key string, status *hdfs.FileStatus) error {
 	return nil
 }
 
-func (c *cluster) Open(_ context.Context, object Object) (io.ReadCloser, error) {
+func (c *cluster) Read(_ context.Context, object Object, offset, length int64) (io.ReadCloser, string, error) {
 	file, err := c.client.Open("/" + object.Key)
 	if err == nil {
-		err = cmp.Or(checkReadable(object.Key, file.Stat().Sys().(*hdfs.FileStatus)), checkSame(object, file.Stat()))
+		err = checkReadable(object.Key, file.Stat().Sys().(*hdfs.FileStatus))
 	}
 	if err != nil {
-		return nil, failure("read", object.Key, err)
+		return nil, "", readFailure(object.Key, err)
 	}
-	return &reader{ReadCloser: file, Object: object}, nil
-}
-
-func (c *cluster) Read(_ context.Context, key string, offset, length int64) (io.ReadCloser, error) {
-	file, err := c.client.Open("/" + key)
-	if err == nil {
-		err = checkReadable(key, file.Stat().Sys().(*hdfs.FileStatus))
-	}
-	if err != nil {
-		return nil, failure("read", key, err)
-	}
-	return section(file, key, offset, length)
+	opened := true
+	return section(file, object, offset, length, func() (fs.FileInfo, error) {
+		if opened {
+			opened = false
+			return file.Stat(), nil
+		}
+		return c.client.Stat("/" + object.Key)
+	})
 }
 
 func (c *cluster) Put(ctx context.Context, key string, content *io.SectionReader) error {
@@ -167,7 +165,7 @@ func (c *cluster) Put(ctx context.Context, key string, content *io.SectionReader
 	if _, err = io.Copy(file, content); err == nil {
 		// The name node completes a file only once it has heard of its last block.
 		err = file.Close()
-		for start := time.Now(); hdfs.IsErrReplicating(err) && ctx.Err() == nil && time.Since(start) < patience; err = file.Close() {
+		for start := time.Now(); hdfs.IsErrReplicating(err) && ctx.Err() == nil && time.Since(start) < c.patience; err = file.Close() {
 			time.Sleep(20 * time.Millisecond)
 		}
 	}

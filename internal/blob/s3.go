@@ -9,9 +9,13 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
@@ -31,7 +35,7 @@ type bucket struct {
 	transport *http.Transport
 }
 
-func openS3(name string, properties map[string]string) (Store, error) {
+func openS3(name string, properties map[string]string, patience time.Duration) (Store, error) {
 	get := func(name string) string { return properties["aws.s3."+name] }
 	for _, lending := range []string{"use_instance_profile", "use_aws_sdk_default_behavior", "iam_role_arn"} {
 		if value := get(lending); value != "" && !strings.EqualFold(value, "false") {
@@ -42,12 +46,21 @@ func openS3(name string, properties map[string]string) (Store, error) {
 	for i := range known {
 		known[i] = "aws.s3." + known[i]
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dial, DisableCompression: true, MaxIdleConnsPerHost: 64}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dialer(patience), DisableCompression: true, MaxIdleConnsPerHost: maxFetches}
 	options := s3.Options{
 		Region: cmp.Or(get("region"), "us-east-1"), Credentials: aws.AnonymousCredentials{},
 		HTTPClient:                 &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired, ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
 	}
+	options.Retryer = retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxBackoff, o.RateLimiter = time.Second, ratelimit.None
+		o.Retryables = slices.Insert(slices.Clone(o.Retryables), 0, retry.IsErrorRetryable(retry.IsErrorRetryableFunc(func(err error) aws.Ternary {
+			if isSilence(err) {
+				return aws.FalseTernary
+			}
+			return aws.UnknownTernary
+		})))
+	})
 	if keys := (aws.Credentials{AccessKeyID: get("access_key"), SecretAccessKey: get("secret_key"), SessionToken: get("session_token")}); keys.AccessKeyID != "" {
 		options.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return keys, nil })
 	}
@@ -83,58 +96,74 @@ func hasStatus(err error, status int) bool {
 	return ok && response.HTTPStatusCode() == status
 }
 
-func (b *bucket) stat(ctx context.Context, key string) (Object, error) {
+func (b *bucket) Stat(ctx context.Context, key string) (Object, error) {
 	head, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: b.name, Key: &key})
 	if hasStatus(err, http.StatusNotFound) {
 		return Object{}, fs.ErrNotExist
 	} else if err != nil {
 		return Object{}, plain(err)
 	}
-	return Object{Key: key, Size: aws.ToInt64(head.ContentLength), Modified: aws.ToTime(head.LastModified), version: aws.ToString(head.ETag)}, nil
+	return Object{Key: key, Size: aws.ToInt64(head.ContentLength), Modified: aws.ToTime(head.LastModified), Version: aws.ToString(head.ETag)}, nil
 }
 
-func (b *bucket) list(ctx context.Context, folder string) (objects []Object, err error) {
+func (b *bucket) List(ctx context.Context, folder string) ([]Object, error) {
+	return b.list(ctx, folder, new("/"))
+}
+
+// list pages by itself, since the SDK's paginator takes a broken chain of pages for its end.
+func (b *bucket) list(ctx context.Context, folder string, delimiter *string) (objects []Object, err error) {
 	prefix := strings.TrimPrefix(folder+"/", "/")
-	for pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix, Delimiter: new("/")}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+	request, seen := &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix, Delimiter: delimiter}, map[string]bool{"": true}
+	for {
+		page, err := b.client.ListObjectsV2(ctx, request)
 		if err != nil {
 			return nil, plain(err)
 		}
 		for _, common := range page.CommonPrefixes {
-			objects = append(objects, Object{Key: strings.TrimSuffix(aws.ToString(common.Prefix), "/"), folder: true})
+			objects = append(objects, Object{Key: strings.TrimSuffix(aws.ToString(common.Prefix), "/"), Folder: true})
 		}
 		for _, item := range page.Contents {
-			if key := aws.ToString(item.Key); key != prefix {
-				objects = append(objects, Object{Key: key, Size: aws.ToInt64(item.Size), Modified: aws.ToTime(item.LastModified), version: aws.ToString(item.ETag)})
+			if key := aws.ToString(item.Key); !strings.HasSuffix(key, "/") {
+				objects = append(objects, Object{Key: key, Size: aws.ToInt64(item.Size), Modified: aws.ToTime(item.LastModified), Version: aws.ToString(item.ETag)})
 			}
 		}
-		if len(objects) > maxObjects {
+		switch token := aws.ToString(page.NextContinuationToken); {
+		case len(objects)+len(seen) > maxObjects:
 			return nil, fault.New(fault.Limit, "the folder %s has more than %d objects", prefix, maxObjects)
+		case !aws.ToBool(page.IsTruncated):
+			return objects, nil
+		case seen[token]:
+			return nil, errors.New("the listing goes on, but its next page is not a new one")
+		default:
+			seen[token], request.ContinuationToken = true, &token
 		}
 	}
-	return objects, nil
 }
 
-func (b *bucket) Glob(ctx context.Context, pattern string) ([]Object, error) {
-	return glob(ctx, b, pattern)
-}
-
-func (b *bucket) Open(ctx context.Context, object Object) (io.ReadCloser, error) {
-	got, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &object.Key, IfMatch: &object.version})
-	if hasStatus(err, http.StatusPreconditionFailed) {
-		return nil, changed(object.Key)
-	} else if err != nil {
-		return nil, failure("read", object.Key, plain(err))
+func (b *bucket) Read(ctx context.Context, object Object, offset, length int64) (io.ReadCloser, string, error) {
+	request := &s3.GetObjectInput{Bucket: b.name, Key: &object.Key}
+	if length > 0 {
+		request.Range = new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
 	}
-	return &reader{ReadCloser: got.Body, Object: object}, nil
-}
-
-func (b *bucket) Read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
-	got, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &key, Range: new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))})
-	if err != nil {
-		return nil, failure("read", key, plain(err))
+	if object.Version != "" {
+		request.IfMatch = &object.Version
 	}
-	return &reader{ReadCloser: got.Body, Key: key, Size: length}, nil
+	got, err := b.client.GetObject(ctx, request)
+	switch {
+	case hasStatus(err, http.StatusPreconditionFailed), hasStatus(err, http.StatusRequestedRangeNotSatisfiable):
+		return nil, "", Changed(object.Key)
+	case hasStatus(err, http.StatusNotFound):
+		return nil, "", readFailure(object.Key, fs.ErrNotExist)
+	case err != nil:
+		return nil, "", failure("read", object.Key, plain(err))
+	}
+	// Not every store honours a condition, or a range.
+	version := aws.ToString(got.ETag)
+	if object.Version != "" && strings.Trim(version, `"`) != strings.Trim(object.Version, `"`) || got.ContentLength != nil && *got.ContentLength != length {
+		_ = got.Body.Close() // it was not read
+		return nil, "", Changed(object.Key)
+	}
+	return &reader{from: got.Body, key: object.Key, left: length}, cmp.Or(object.Version, version), nil
 }
 
 func (b *bucket) Put(ctx context.Context, key string, content *io.SectionReader) (err error) {

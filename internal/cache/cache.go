@@ -3,45 +3,50 @@ package cache
 
 import (
 	"container/list"
-	"context"
 	"errors"
 	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/dustin/go-humanize"
-
-	"github.com/freshetdb/freshet/internal/fault"
 )
 
 // ErrCrowded means that too much of the cache is in use for more to be held at once.
 var ErrCrowded = errors.New("the cache is crowded")
 
-// patience is how long a reader waits for others to make room.
-const patience = 30 * time.Second
-
-// Cache is a directory of entries. Each is a sparse file under a name that says which version of an object it has.
+// Cache is a directory of entries. Each is a sparse file of one version of an object.
 //
-// An entry is on probation until it is found again with nothing missing. Those are evicted first while the
-// others take under three quarters, so a large scan cannot push out what is in use.
+// Kept entries are never evicted, and take up to three quarters of the capacity. The rest is the room of all others.
+// Such an entry is on probation until a second Visit finds it. Those on probation are evicted first while the
+// protected ones take under three quarters of the room, so a large scan cannot push out what is in use.
 type Cache struct {
 	dir      string
 	capacity int64
 	// CheckRoom, if set, fails while the disk is too full for more.
 	CheckRoom func() error
-	// Hits and Misses count the bytes that were found, and those that were fetched.
-	Hits, Misses atomic.Int64
+	// Hits and Misses count the bytes that readers found, and those that they waited for. Loads counts those that were fetched ahead.
+	Hits, Misses, Loads atomic.Int64
 
-	mutex   sync.Mutex
-	entries map[string]*entry
-	// Each queue has the least recently used entry in front.
-	probation, protected list.List
-	// Of the bytes that are used, some are in protected entries and some in leased ones.
-	used, protectedBytes, leasedBytes int64
+	mutex                      sync.Mutex
+	entries                    map[string]*entry
+	probation, protected, kept queue
+	keeps                      func(name string) bool
+	// departed has the entries that were lately evicted on probation, and turnover counts the bytes of all that were.
+	departed map[string]departure
+	turnover int64
 	// released is closed, and replaced, when a lease ends.
 	released chan struct{}
+}
+
+// queue has the least recently used entry in front. Of its bytes, some are in leased entries.
+type queue struct {
+	list.List
+	bytes, leased int64
+}
+
+// departure lets an entry that comes back soon skip its probation, which may be too short for what is now in use.
+type departure struct {
+	turnover int64
+	visit    *Visit
 }
 
 // Capacity returns the most that the cache holds.
@@ -51,8 +56,10 @@ func (c *Cache) Capacity() int64 { return c.capacity }
 func (c *Cache) Used() int64 {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	return c.used
+	return c.used()
 }
+
+func (c *Cache) used() int64 { return c.probation.bytes + c.protected.bytes + c.kept.bytes }
 
 // Names lists the entries whose names have a prefix.
 func (c *Cache) Names(prefix string) (names []string) {
@@ -66,41 +73,85 @@ func (c *Cache) Names(prefix string) (names []string) {
 	return names
 }
 
+// BytesOf returns the room of the entries whose names match. match must not use the cache.
+func (c *Cache) BytesOf(match func(name string) bool) (bytes int64) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for name, e := range c.entries {
+		if match(name) {
+			bytes += e.bytes
+		}
+	}
+	return bytes
+}
+
 // Lease keeps an entry's file in place.
 type Lease struct {
 	cache *Cache
 	*entry
 }
 
-func (c *Cache) lease(name string) *Lease {
+// lease finds the entry of a name, or makes it. One of another version gives way.
+func (c *Cache) lease(name, version string, size int64) *Lease {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	e := c.entries[name]
+	if e != nil && !e.isOf(version, size) {
+		c.discard(e)
+		e = nil
+	}
 	if e == nil {
 		e = c.add(name, c.newPath())
+		e.version, e.size = version, size
 	}
 	if e.leases++; e.leases == 1 {
-		c.leasedBytes += e.bytes
+		e.queue.leased += e.bytes
 	}
 	return &Lease{c, e}
 }
 
 func (c *Cache) add(name, path string) *entry {
-	e := &entry{name: name, Path: path, turn: make(chan struct{}, 1), queue: &c.probation, pieces: map[Piece]bool{}}
-	c.entries[name], e.place = e, c.probation.PushBack(e)
+	e := &entry{name: name, Path: path, queue: &c.probation, pieces: map[Span]*piece{}}
+	if c.keeps != nil && c.keeps(name) {
+		e.queue = &c.kept
+	} else if left, found := c.departed[name]; found && c.turnover-left.turnover < c.capacity {
+		e.visit = left.visit
+	}
+	delete(c.departed, name)
+	c.entries[name], e.place = e, e.queue.PushBack(e)
 	return e
 }
 
-// touch notes a use of the entry, which found all that it wanted if hit is set.
-func (l *Lease) touch(hit bool) {
+// move puts an entry at the back of a queue.
+func (e *entry) move(to *queue) {
+	if to == e.queue {
+		to.MoveToBack(e.place)
+		return
+	}
+	bytes := e.bytes
+	e.resize(-bytes)
+	e.queue.Remove(e.place)
+	e.queue, e.place = to, to.PushBack(e)
+	e.resize(bytes)
+}
+
+func (e *entry) resize(by int64) {
+	if e.bytes, e.queue.bytes = e.bytes+by, e.queue.bytes+by; e.leases > 0 {
+		e.queue.leased += by
+	}
+}
+
+// touch notes a use of the entry.
+func (l *Lease) touch(visit *Visit) {
 	c := l.cache
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if hit && l.queue == &c.probation {
-		c.probation.Remove(l.place)
-		l.queue, l.place, c.protectedBytes = &c.protected, c.protected.PushBack(l.entry), c.protectedBytes+l.bytes
+	to := l.queue
+	if to == &c.probation && (visit.Ahead || l.visit != nil && l.visit != visit) {
+		to = &c.protected
 	}
-	l.queue.MoveToBack(l.place)
+	l.move(to)
+	l.visit = visit
 }
 
 // OnEviction has a function called before the entry's file is deleted. It must not use the cache.
@@ -118,8 +169,8 @@ func (l *Lease) Release() {
 	if l.leases--; l.leases > 0 {
 		return
 	}
-	c.leasedBytes -= l.bytes
-	if close(c.released); l.unwanted || len(l.pieces) == 0 {
+	l.queue.leased -= l.bytes
+	if close(c.released); c.entries[l.name] != l.entry || !l.saved {
 		c.evict(l.entry)
 	}
 	c.released = make(chan struct{})
@@ -127,11 +178,17 @@ func (l *Lease) Release() {
 
 // Remove evicts an entry as soon as it has no lease.
 func (c *Cache) Remove(name string) {
-	l := c.lease(name)
 	c.mutex.Lock()
-	l.unwanted = true
-	c.mutex.Unlock()
-	l.Release()
+	defer c.mutex.Unlock()
+	if e := c.entries[name]; e != nil {
+		c.discard(e)
+	}
+}
+
+func (c *Cache) discard(e *entry) {
+	if delete(c.entries, e.name); e.leases == 0 {
+		c.evict(e)
+	}
 }
 
 func (c *Cache) evict(e *entry) {
@@ -140,81 +197,8 @@ func (c *Cache) evict(e *entry) {
 	}
 	// What stays is deleted, or counted again, by the next start.
 	_, _ = os.Remove(e.Path+indexSuffix), os.Remove(e.Path)
-	c.resize(e, -e.bytes)
-	e.queue.Remove(e.place)
-	delete(c.entries, e.name)
-}
-
-func (c *Cache) resize(e *entry, by int64) {
-	if e.bytes, c.used = e.bytes+by, c.used+by; e.leases > 0 {
-		c.leasedBytes += by
-	}
-	if e.queue == &c.protected {
-		c.protectedBytes += by
-	}
-}
-
-// makeRoom evicts until so many more bytes fit, which the leases must allow.
-func (c *Cache) makeRoom(bytes int64) {
-	next := [2]*list.Element{c.probation.Front(), c.protected.Front()}
-	for c.used+bytes > c.capacity {
-		from := 0
-		if next[0] == nil || next[1] != nil && c.protectedBytes > c.capacity/4*3 {
-			from = 1
-		}
-		victim := next[from].Value.(*entry)
-		if next[from] = next[from].Next(); victim.leases == 0 {
-			c.evict(victim)
-		}
-	}
-}
-
-// GiveWay evicts while the disk is too full, since writes come first.
-func (c *Cache) GiveWay() error {
-	for c.CheckRoom != nil {
-		err := c.CheckRoom()
-		if err == nil {
-			break
-		}
-		c.mutex.Lock()
-		idle := c.used - c.leasedBytes
-		c.makeRoom(c.capacity - c.leasedBytes - idle/4*3)
-		if c.mutex.Unlock(); idle == 0 {
-			return err
-		}
-	}
-	return nil
-}
-
-// grow counts more bytes, or fewer, for the entry. A brief lease may wait for room, and has the last quarter to itself.
-func (l *Lease) grow(ctx context.Context, bytes int64, brief bool) error {
-	c := l.cache
-	if err := c.GiveWay(); err != nil && bytes > 0 {
-		return err
-	}
-	for deadline := time.After(patience); ; {
-		c.mutex.Lock()
-		released, fits := c.released, bytes <= 0 || c.leasedBytes+bytes <= c.capacity/4*3 || brief && c.leasedBytes+bytes <= c.capacity
-		if fits {
-			c.makeRoom(bytes)
-			c.resize(l.entry, bytes)
-		}
-		c.mutex.Unlock()
-		tooSmall := fault.New(fault.Limit, "the cache has no room for %s more; raise --cache-size, which is %s", humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(c.capacity)))
-		switch {
-		case fits:
-			return nil
-		case !brief:
-			return ErrCrowded
-		case bytes > c.capacity:
-			return tooSmall
-		}
-		select {
-		case <-released:
-		case <-deadline:
-			return tooSmall
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	e.resize(-e.bytes)
+	if e.queue.Remove(e.place); c.entries[e.name] == e {
+		delete(c.entries, e.name)
 	}
 }

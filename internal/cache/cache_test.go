@@ -84,11 +84,13 @@ func TestAScanLeavesWhatIsInUse(t *testing.T) {
 	}
 	inUse()
 	inUse()
+	scan := WithVisit(t.Context(), &Visit{})
 	for i := range 200 {
-		if lease, err := s.Get(t.Context(), s.request(fmt.Sprint("scanned", i), Ahead)); err == nil {
-			lease.Release()
+		for _, use := range []Use{Held, Brief} {
+			if lease, err := s.Get(scan, s.request(fmt.Sprint("scanned", i), use)); err == nil {
+				lease.Release()
+			}
 		}
-		s.read(fmt.Sprint("scanned", i))
 	}
 	s.expect(210)
 	inUse()

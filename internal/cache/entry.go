@@ -4,40 +4,45 @@ import (
 	"cmp"
 	"container/list"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"hash/crc32"
 	"io"
-	"maps"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/fault"
 )
 
-const (
-	indexSuffix = ".index"
-	// blockBytes is what a file system rounds to.
-	blockBytes = 4096
-)
+// pageBytes is what a file system rounds to.
+const pageBytes = 4096
 
-// Piece is some bytes of an object, with their CRC-32C.
+// Span is some bytes of an object.
+type Span struct{ Offset, Length int64 }
+
+// End returns the offset after the span.
+func (s Span) End() int64 { return s.Offset + s.Length }
+
+// room returns what the span takes on a disk.
+func (s Span) room() int64 { return ((s.End()+pageBytes-1)/pageBytes - s.Offset/pageBytes) * pageBytes }
+
+// Piece is a span with its CRC-32C.
 type Piece struct {
-	Offset, Length int64
-	Sum            uint32
+	Span
+	Sum uint32
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	buffers    = sync.Pool{New: func() any { return new([BlockBytes]byte) }}
+)
 
 // PieceOf returns the piece that is at some place of a file.
 func PieceOf(file io.ReaderAt, offset, length int64) (Piece, error) {
-	sum := crc32.New(castagnoli)
-	read, err := io.CopyBuffer(sum, io.NewSectionReader(file, offset, length), make([]byte, min(max(length, 1), 128<<10)))
-	return Piece{offset, read, sum.Sum32()}, err
+	sum, buffer := crc32.New(castagnoli), buffers.Get().(*[BlockBytes]byte)
+	defer buffers.Put(buffer)
+	read, err := io.CopyBuffer(sum, io.NewSectionReader(file, offset, length), buffer[:])
+	return Piece{Span{offset, read}, sum.Sum32()}, err
 }
 
 func (p Piece) isIn(file io.ReaderAt) bool {
@@ -45,79 +50,47 @@ func (p Piece) isIn(file io.ReaderAt) bool {
 	return err == nil && found == p
 }
 
-// bytesOf returns the room that an entry with some pieces takes, at the most.
-func bytesOf(pieces ...Piece) (bytes int64) {
-	for _, p := range pieces {
-		bytes += (p.Length/blockBytes + 2) * blockBytes
-	}
-	return bytes
+// The states of a piece. From empty on it has its room, which stays counted after a failed fetch since part of it may be written.
+const (
+	unplaced = iota
+	empty
+	unchecked
+	// A piece is ready once it has been checked since the file was last modified by anything but a fetch.
+	ready
+)
+
+type piece struct {
+	sum   uint32
+	state uint8
+	// busy is set while a request checks or fetches the piece, and is closed when that ends.
+	busy chan struct{}
 }
 
 type entry struct {
 	name string
-	// Path is that of the file.
+	// Path is that of the file, and size its length if that is the object's.
 	Path string
+	size int64
 
-	// The cache's mutex guards these.
-	queue    *list.List
+	// The cache's mutex guards these. An entry is saved once it has an index.
+	version  string
+	queue    *queue
 	place    *list.Element
 	bytes    int64
 	leases   int
-	unwanted bool
+	saved    bool
+	visit    *Visit
 	evicting func()
 
-	// turn is held to read or change these. A piece is true once it has been checked since the file was last modified.
-	turn     chan struct{}
-	pieces   map[Piece]bool
+	// mutex guards these. claims counts the requests that have busy pieces.
+	mutex    sync.Mutex
+	pieces   map[Span]*piece
+	claims   int
 	modified time.Time
-	// early is set from a fetch ahead to the next use.
-	early bool
 }
 
-// index is the file that says what an entry has. Nothing is synced, as no piece is believed before it is checked.
-type index struct {
-	Name   string
-	Pieces []Piece
-}
-
-func (c *Cache) newPath() string { return filepath.Join(c.dir, rand.Text()) }
-
-// Open returns the cache in a directory, with the entries that it had.
-func Open(dir string, capacity int64) (*Cache, error) {
-	c := &Cache{dir: dir, capacity: capacity, entries: map[string]*entry{}, released: make(chan struct{})}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	files, err := os.ReadDir(dir)
-	var found []*entry
-	kept := map[string]bool{}
-	for _, file := range files {
-		path, isIndex := strings.CutSuffix(filepath.Join(dir, file.Name()), indexSuffix)
-		var saved index
-		if !isIndex {
-			continue
-		}
-		content, _ := os.ReadFile(path + indexSuffix)
-		if info, err := os.Stat(path); err == nil && json.Unmarshal(content, &saved) == nil && c.entries[saved.Name] == nil {
-			e := c.add(saved.Name, path)
-			for _, piece := range saved.Pieces {
-				e.pieces[piece] = false
-			}
-			c.resize(e, blockBytes+bytesOf(saved.Pieces...))
-			found, e.modified, kept[path] = append(found, e), info.ModTime(), true
-		}
-	}
-	for _, file := range files {
-		if path := filepath.Join(dir, file.Name()); !kept[strings.TrimSuffix(path, indexSuffix)] {
-			err = cmp.Or(err, os.RemoveAll(path))
-		}
-	}
-	slices.SortFunc(found, func(a, b *entry) int { return a.modified.Compare(b.modified) })
-	for _, e := range found {
-		c.probation.MoveToBack(e.place)
-	}
-	c.makeRoom(0)
-	return c, err
+func (e *entry) isOf(version string, size int64) bool {
+	return size == e.size && (version == "" || version == e.version)
 }
 
 // Request asks for some pieces of an entry.
@@ -127,6 +100,8 @@ type Request struct {
 	// Fetch writes the missing ones at their offsets.
 	Fetch func(ctx context.Context, missing []Piece, file io.WriterAt) error
 	Use   Use
+	// unsummed is set if the pieces have no sums until they are fetched.
+	unsummed bool
 }
 
 // Use says what a lease is for.
@@ -137,139 +112,192 @@ const (
 	Held Use = iota
 	// Brief is one that ends before that. It may wait for room.
 	Brief
-	// Ahead is Held, for a fetch before a Brief lease. The two count as one use.
-	Ahead
 )
 
 // Get returns a lease of an entry whose file has the pieces, checked. Concurrent misses make one fetch.
 func (c *Cache) Get(ctx context.Context, r Request) (*Lease, error) {
-	return c.with(ctx, r.Name, func(l *Lease) error {
-		missing := l.missing(r.Pieces)
-		l.touch(missing == nil && !l.early)
-		l.early = missing != nil && r.Use == Ahead
-		for _, piece := range r.Pieces {
-			if slices.Contains(missing, piece) {
-				c.Misses.Add(piece.Length)
-			} else {
-				c.Hits.Add(piece.Length)
-			}
-		}
-		if missing == nil {
-			return nil
-		}
-		// A damaged piece has its room already. That of a failed fetch stays counted, as part of it may be written.
-		unknown := slices.DeleteFunc(slices.Clone(missing), func(piece Piece) bool { _, known := l.pieces[piece]; return known })
-		bytes := bytesOf(unknown...)
-		if len(l.pieces) == 0 {
-			bytes += blockBytes
-		}
-		if err := l.grow(ctx, bytes, r.Use == Brief); err != nil {
-			return err
-		}
-		for _, piece := range unknown {
-			l.pieces[piece] = false
-		}
-		return l.fetch(ctx, r, missing)
-	})
+	return c.lease(r.Name, "", 0).fill(ctx, r)
 }
 
-func (c *Cache) with(ctx context.Context, name string, work func(*Lease) error) (_ *Lease, err error) {
-	l := c.lease(name)
-	select {
-	case l.turn <- struct{}{}:
-		err = work(l)
-		<-l.turn
-	case <-ctx.Done():
-		err = ctx.Err()
+// fill ends the lease if it fails.
+func (l *Lease) fill(ctx context.Context, r Request) (_ *Lease, err error) {
+	visit := VisitOf(ctx)
+	l.touch(visit)
+	var wanted, fetched int64
+	for _, p := range r.Pieces {
+		wanted += p.Length
+	}
+	for done := false; !done && err == nil; {
+		mine, others := l.claim(r.Pieces)
+		if mine != nil {
+			start := time.Now()
+			err = l.obtain(ctx, r, mine, &fetched)
+			visit.Waited.Add(int64(time.Since(start)))
+		}
+		if done = others == nil; !done && err == nil {
+			select {
+			case <-others:
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
 	}
 	if err != nil {
+		l.Release()
+		return nil, err
+	}
+	l.cache.count(visit, wanted-fetched, fetched)
+	return l, nil
+}
+
+// claimed is a piece that one request has made busy, and what that has found out.
+type claimed struct {
+	Piece
+	state uint8
+}
+
+// claim returns the pieces that are left to this request, and a channel of one that another is busy with.
+func (l *Lease) claim(wanted []Piece) (mine []claimed, others chan struct{}) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if info, err := os.Stat(l.Path); l.claims == 0 && (err != nil || !info.ModTime().Equal(l.modified)) {
+		for _, p := range l.pieces {
+			p.state = min(p.state, unchecked)
+		}
+	}
+	var busy chan struct{}
+	for _, w := range wanted {
+		if l.pieces[w.Span] == nil {
+			l.pieces[w.Span] = &piece{}
+		}
+		if p := l.pieces[w.Span]; p.busy != nil && p.busy != busy {
+			others = p.busy
+		} else if p.state != ready && p.busy == nil {
+			if busy == nil {
+				busy, l.claims = make(chan struct{}), l.claims+1
+			}
+			p.busy, mine = busy, append(mine, claimed{Piece{w.Span, cmp.Or(w.Sum, p.sum)}, p.state})
+		}
+	}
+	return mine, others
+}
+
+func (l *Lease) settle(mine []claimed) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	close(l.pieces[mine[0].Span].busy)
+	for _, c := range mine {
+		*l.pieces[c.Span] = piece{sum: c.Sum, state: c.state}
+	}
+	l.claims--
+	if info, err := os.Stat(l.Path); err == nil {
+		l.modified = info.ModTime()
+	}
+}
+
+// obtain checks the claimed pieces, and fetches those that the file lacks or has damaged.
+func (l *Lease) obtain(ctx context.Context, r Request, mine []claimed, fetched *int64) (err error) {
+	defer l.settle(mine)
+	file, err := os.OpenFile(l.Path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return fault.OfDisk(err)
+	}
+	defer func() { err = fault.OfDisk(cmp.Or(err, file.Close())) }()
+	var missing []Piece
+	var lacking []*claimed
+	room := int64(0)
+	for i := range mine {
+		c := &mine[i]
+		if c.state == unchecked && c.isIn(file) {
+			c.state = ready
+			continue
+		} else if c.state == unplaced {
+			room += c.room()
+		}
+		c.state, missing, lacking = min(c.state, empty), append(missing, c.Piece), append(lacking, c)
+	}
+	if missing == nil {
+		return nil
+	}
+	if info, err := file.Stat(); err == nil && info.Size() == 0 {
+		room += pageBytes
+	}
+	if err := l.grow(ctx, room, r.Use); err != nil {
+		return err
+	}
+	for _, c := range lacking {
+		c.state, *fetched = empty, *fetched+c.Length
+	}
+	if l.size > 0 {
+		err = file.Truncate(l.size)
+	}
+	if err == nil {
+		err = r.Fetch(ctx, missing, file)
+	}
+	for i := 0; i < len(lacking) && err == nil; i++ {
+		if missing[i], err = PieceOf(file, lacking[i].Offset, lacking[i].Length); err == nil && !r.unsummed && missing[i] != lacking[i].Piece {
+			err = fault.New(fault.Corrupt, "%s is damaged in its store", r.Name)
+		} else if err == nil {
+			lacking[i].Sum, lacking[i].state = missing[i].Sum, ready
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return l.save(missing)
+}
+
+// Add makes an entry of a new name, whose file build writes in about so many bytes.
+func (c *Cache) Add(ctx context.Context, name string, bytes int64, build func(path string) error) (*Lease, error) {
+	l := c.lease(name, "", 0)
+	l.touch(&Visit{Ahead: true})
+	if err := l.build(ctx, bytes, build); err != nil {
 		l.Release()
 		return nil, err
 	}
 	return l, nil
 }
 
-// missing returns the pieces that the file lacks, or has damaged.
-func (l *Lease) missing(wanted []Piece) (missing []Piece) {
-	if info, err := os.Stat(l.Path); err != nil || !info.ModTime().Equal(l.modified) {
-		for piece := range l.pieces {
-			l.pieces[piece] = false
-		}
-		if err == nil {
-			l.modified = info.ModTime()
-		}
+func (l *Lease) build(ctx context.Context, bytes int64, build func(path string) error) error {
+	if err := l.grow(ctx, bytes, Held); err != nil {
+		return err
 	}
-	for _, piece := range wanted {
-		if checked, known := l.pieces[piece]; known && !checked {
-			if file, err := os.Open(l.Path); err == nil {
-				l.pieces[piece] = piece.isIn(file)
-				_ = file.Close() // it was only read
-			}
-		}
-		if !l.pieces[piece] {
-			missing = append(missing, piece)
-		}
+	if err := build(l.Path); err != nil {
+		return err
 	}
-	return missing
-}
-
-func (l *Lease) fetch(ctx context.Context, r Request, missing []Piece) error {
-	file, err := os.OpenFile(l.Path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return fault.OfDisk(err)
-	}
-	err = r.Fetch(ctx, missing, file)
-	for i := 0; i < len(missing) && err == nil; i++ {
-		if l.pieces[missing[i]] = missing[i].isIn(file); !l.pieces[missing[i]] {
-			err = fault.New(fault.Corrupt, "%s is damaged in its store", r.Name)
-		}
-	}
-	return fault.OfDisk(cmp.Or(err, errors.Join(file.Close(), l.save())))
-}
-
-func (l *Lease) save() error {
-	info, err := os.Stat(l.Path)
+	file, err := os.Open(l.Path)
 	if err != nil {
 		return err
 	}
-	content, _ := json.Marshal(index{l.name, slices.Collect(maps.Keys(l.pieces))}) // strings and numbers cannot fail
-	l.modified = info.ModTime()
-	return os.WriteFile(l.Path+indexSuffix, content, 0o600)
+	defer file.Close()
+	whole, err := PieceOf(file, 0, 1<<62)
+	if err = cmp.Or(err, l.grow(ctx, pageBytes+whole.room()-bytes, Held)); err != nil {
+		return err
+	}
+	if mine, _ := l.claim([]Piece{whole}); mine != nil {
+		mine[0].state = ready
+		l.settle(mine)
+	}
+	return l.save([]Piece{whole})
 }
 
-// Add makes an entry of a new name, whose file build writes in about so many bytes.
-func (c *Cache) Add(ctx context.Context, name string, bytes int64, build func(path string) error) (*Lease, error) {
-	return c.with(ctx, name, func(l *Lease) error {
-		if err := l.grow(ctx, bytes, false); err != nil {
-			return err
-		}
-		if err := build(l.Path); err != nil {
-			return err
-		}
-		file, err := os.Open(l.Path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		whole, err := PieceOf(file, 0, 1<<62)
-		if err = cmp.Or(err, l.grow(ctx, blockBytes+bytesOf(whole)-bytes, false)); err != nil {
-			return err
-		}
-		l.touch(true)
-		l.pieces[whole] = true
-		return l.save()
-	})
-}
+var errGone = errors.New("the entry is gone")
 
 // Find returns a lease of an entry that Add made; nil if that is gone or damaged.
 func (c *Cache) Find(ctx context.Context, name string) *Lease {
-	l, _ := c.with(ctx, name, func(l *Lease) error {
-		if len(l.pieces) == 0 || l.missing(slices.Collect(maps.Keys(l.pieces))) != nil {
-			clear(l.pieces)
-			return os.ErrNotExist
-		}
-		l.touch(true)
+	l, r := c.lease(name, "", 0), Request{Fetch: func(context.Context, []Piece, io.WriterAt) error { return errGone }}
+	l.mutex.Lock()
+	for span := range l.pieces {
+		r.Pieces = append(r.Pieces, Piece{Span: span})
+	}
+	if l.mutex.Unlock(); r.Pieces == nil {
+		l.Release()
 		return nil
-	})
+	}
+	// What a query reads of such an entry is unknown, so it counts as neither found nor fetched.
+	l, err := l.fill(WithVisit(ctx, &Visit{Ahead: true}), r)
+	if err != nil && ctx.Err() == nil {
+		c.Remove(name)
+	}
 	return l
 }

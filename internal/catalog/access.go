@@ -1,6 +1,11 @@
 package catalog
 
-import "github.com/freshetdb/freshet/internal/auth"
+import (
+	"maps"
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/auth"
+)
 
 // TheCatalog is the object of CREATE DATABASE.
 var TheCatalog = auth.Object{Kind: auth.Catalog, Name: BuiltIn}
@@ -34,10 +39,14 @@ func (c *Catalog) relation(o auth.Object) any {
 // Has reports whether the object of a grant exists.
 func (c *Catalog) Has(o auth.Object) bool {
 	switch {
+	case o.Catalog != "":
+		return c.External[o.Catalog] != nil
 	case o.Name == "":
 		return o.Database == "" || c.Databases[o.Database] != nil
 	case o.Kind == auth.Catalog:
-		return o == TheCatalog
+		return o == TheCatalog || c.External[o.Name] != nil
+	case o.Kind == auth.Mount:
+		return c.Mounts[o.Name] != nil
 	case o.Kind == auth.Group:
 		return c.Groups[o.Name] != nil || o.Name == DefaultGroup
 	case o.Kind == auth.Volume:
@@ -84,4 +93,31 @@ func (a Access) Enter(database string) error {
 func (a Access) Of(view *View) Access {
 	a.Rights = a.Latest.Accounts.RightsOf(a.Latest.Accounts.Account(view.Definer), auth.Selection{})
 	return a
+}
+
+// ExternalTable returns the object of a table of an external catalog.
+func ExternalTable(external string, name Name) auth.Object {
+	return auth.Object{Kind: auth.Table, Catalog: external, Database: name.Database, Name: name.Name}
+}
+
+// Know fails unless the user may know of an external catalog that exists and, if one is named, of a database in it.
+func (a Access) Know(external, database string) error {
+	if IsSystem(database) {
+		database = ""
+	}
+	if !a.Rights.Knows(external, database) {
+		return auth.Denied(auth.Any, auth.Object{Kind: auth.Catalog, Name: external})
+	}
+	_, err := a.Latest.Connection(auth.Catalog, external)
+	return err
+}
+
+// Mounts lists, in order, those on which the user has a privilege.
+func (a Access) Mounts() (mounts []*Connection) {
+	for _, name := range slices.Sorted(maps.Keys(a.Latest.Mounts)) {
+		if a.Rights.Allows(auth.Any, auth.Object{Kind: auth.Mount, Name: name}) {
+			mounts = append(mounts, a.Latest.Mounts[name])
+		}
+	}
+	return mounts
 }

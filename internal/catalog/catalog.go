@@ -16,7 +16,9 @@ type Catalog struct {
 	Accounts  auth.Directory            `json:"accounts,omitzero"`
 	Groups    map[string]*ResourceGroup `json:"groups,omitempty"`
 	Bin       []*Binned                 `json:"bin,omitempty"`
-	Volumes   map[string]*Volume        `json:"volumes,omitempty"`
+	Volumes   map[string]*Connection    `json:"volumes,omitempty"`
+	External  map[string]*Connection    `json:"external,omitempty"`
+	Mounts    map[string]*Connection    `json:"mounts,omitempty"`
 	// DefaultVolume is that of new tables.
 	DefaultVolume string `json:"defaultVolume,omitempty"`
 	// Globals are the values that sessions' variables start with.
@@ -25,7 +27,7 @@ type Catalog struct {
 
 // The catalog's own name, and that of the database which describes it.
 const (
-	BuiltIn           = "default_catalog"
+	BuiltIn           = auth.BuiltInCatalog
 	InformationSchema = "information_schema"
 )
 

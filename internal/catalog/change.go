@@ -54,8 +54,7 @@ type Change struct {
 	PutJob        *Job              `json:"putJob,omitempty"`
 	PutGroup      *ResourceGroup    `json:"putGroup,omitempty"`
 	DropGroup     string            `json:"dropGroup,omitempty"`
-	PutVolume     *Volume           `json:"putVolume,omitempty"`
-	DropVolume    string            `json:"dropVolume,omitempty"`
+	Connect       *Connected        `json:"connect,omitempty"`
 	DefaultVolume string            `json:"defaultVolume,omitempty"`
 	SetGlobals    map[string]string `json:"setGlobals,omitempty"`
 }
@@ -147,10 +146,8 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 		return c.putGroup(change.PutGroup)
 	case change.DropGroup != "":
 		c.Groups = with(c.Groups, change.DropGroup, nil)
-	case change.PutVolume != nil:
-		c.Volumes = with(c.Volumes, change.PutVolume.Name, change.PutVolume)
-	case change.DropVolume != "":
-		c.Volumes = with(c.Volumes, change.DropVolume, nil)
+	case change.Connect != nil:
+		return c.connect(change.Connect)
 	case change.Accounts != nil:
 		c.Accounts, err = c.Accounts.Apply(change.Accounts)
 	}

@@ -199,6 +199,8 @@ type View struct {
 	// Query is the defining SELECT as typed. QueryDatabase was current when it was.
 	Query         string `json:"query"`
 	QueryDatabase string `json:"queryDatabase"`
+	// QueryCatalog is set if that database is in an external catalog.
+	QueryCatalog string `json:"queryCatalog,omitempty"`
 	// Mode is the parser's mode when it was.
 	Mode uint8 `json:"mode,omitempty"`
 	// ColumnNames, if given, rename the query's columns.

@@ -88,10 +88,18 @@ func (c Client) send(ctx context.Context, method, path string, headers map[strin
 }
 
 func (c Client) decode(ctx context.Context, method, path string, answer any) error {
-	body, err := c.call(ctx, method, path, JSON, nil)
+	return c.exchange(ctx, method, path, nil, answer)
+}
+
+func (c Client) exchange(ctx context.Context, method, path string, request, answer any) error {
+	body, err := c.call(ctx, method, path, JSON, request)
 	if err != nil {
 		return err
 	}
+	return decodeAll(body, answer)
+}
+
+func decodeAll(body io.ReadCloser, answer any) error {
 	defer body.Close()
 	return json.NewDecoder(body).Decode(answer)
 }

@@ -58,6 +58,7 @@ const (
 	DiskFull
 	Busy
 	Remote // a store or a broker has failed
+	Stale  // an object in a store has changed, or gone, since it was listed
 	Unavailable
 	Corrupt
 )

@@ -41,6 +41,11 @@ var properties = strings.Fields(`kafka_default_offsets group.id client.id securi
 // patience is how long the brokers have to answer a question.
 const patience = 10 * time.Second
 
+// IsProperty reports whether a name is like those of a Source.
+func IsProperty(name string) bool {
+	return strings.HasPrefix(name, "kafka_") || strings.HasPrefix(name, "property.")
+}
+
 func (s Source) property(name string) string { return s["property."+name] }
 
 func list(text string) []string {

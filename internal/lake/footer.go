@@ -3,7 +3,6 @@ package lake
 import (
 	"bytes"
 	"encoding/binary"
-	"math/big"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/cache"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/scan"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -99,20 +99,10 @@ func (c *chunk) bounds(t types.Type) (least, most types.Value) {
 
 // numberIn reads a statistic.
 func numberIn(plain []byte, t types.Type) types.Value {
-	switch {
-	case t.Wide():
-		n := new(big.Int).SetBytes(plain)
-		if plain[0] >= 0x80 {
-			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(plain))))
-		}
-		wide, _ := types.Int128FromBig(n) // it is a decimal's
-		return types.NewInt128(wide)
-	case len(plain) == 1:
-		return types.NewInt(int64(plain[0]))
-	case len(plain) == 4:
-		return types.NewInt(int64(int32(binary.LittleEndian.Uint32(plain))))
+	if t.Wide() {
+		return scan.Unscaled(plain)
 	}
-	return types.NewInt(int64(binary.LittleEndian.Uint64(plain)))
+	return scan.Integer(plain)
 }
 
 // bounds returns the least and the highest value that each of a table's columns may have in some row groups, or NULL.

@@ -11,9 +11,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/freshetdb/freshet/internal/auth"
-	"github.com/freshetdb/freshet/internal/cache"
 	"github.com/freshetdb/freshet/internal/catalog"
-	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/scan"
 )
 
 // Limits are the sizes at which the lake acts.
@@ -28,8 +27,7 @@ type Limits struct {
 
 // Options configure a Lake.
 type Options struct {
-	Store *txn.Store
-	Cache *cache.Cache
+	*scan.Scanner
 	Vault *auth.Vault
 	// URL is the built-in volume's. Dir takes files on their way there, and HomeDir keeps the name of the server's folder.
 	URL, Dir, HomeDir string
@@ -57,7 +55,6 @@ type tier struct {
 	// turn is held to change the table's state in the lake or to delete its files. It guards the backlog.
 	turn chan struct{}
 	backlog
-	demand
 }
 
 // Open starts the cold tier, and has the store read through it. It makes no request.
@@ -79,7 +76,7 @@ func Open(options Options) (l *Lake, err error) {
 func (l *Lake) Close() {
 	l.stop()
 	for _, v := range l.volumes {
-		v.drop(nil)
+		v.Close()
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -16,31 +15,32 @@ import (
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/query"
-	"github.com/freshetdb/freshet/internal/store/columns"
+	"github.com/freshetdb/freshet/internal/scan"
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
 const (
-	// A scan fetches so many row groups at once, each in up to groupRequests requests.
-	groupsAtOnce, groupRequests = 16, 4
+	// groupRequests is how many requests for one row group are made at once.
+	groupRequests = 4
 	// A request takes in the bytes between two chunks while they are under one part in gapShare of those that it wants.
 	gapShare = 2
 )
 
 // part is the chunks of one row group that a read wants.
 type part struct {
+	cache  *cache.Cache
+	volume *volume
 	file   *catalog.LakeFile
 	group  *rowGroup
 	pieces []cache.Piece
-	// path is that of its entry in the cache, while that is leased.
-	path string
 }
 
-func (p *part) bytes() (bytes int64) {
+// Size implements scan.Part.
+func (p *part) Size() (rows, bytes, lacking int64) {
 	for _, piece := range p.pieces {
 		bytes += piece.Length
 	}
-	return bytes
+	return p.group.rows, bytes, bytes
 }
 
 // Sources implements txn.ColdReader.
@@ -49,13 +49,18 @@ func (l *Lake) Sources(ctx context.Context, inputs *engine.Inputs, read txn.Read
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	sources, wanted := l.fromCopy(ctx, inputs, read, files, wanted)
+	id := copyID(read.Schema.ID)
+	sources, wanted := scan.FromCopy(ctx, l.Scanner, inputs, id, namesOf(read), wanted, files, func(file *catalog.LakeFile) string { return file.Key })
 	parts, err := l.partsOf(ctx, read, wanted)
 	if err != nil || len(parts) == 0 {
 		return sources, err
 	}
 	if !read.Once {
-		l.tier(read.Schema.ID).note(read, parts)
+		noted := make([]scan.File, len(parts))
+		for i, p := range parts {
+			noted[i] = scan.File{Key: p.file.Key, Rows: p.group.rows}
+		}
+		l.Scanner.Note(id, namesOf(read), noted)
 	}
 	found, err := l.fromParts(ctx, inputs, read, parts)
 	return append(sources, found...), err
@@ -86,7 +91,7 @@ func (l *Lake) layoutOf(ctx context.Context, v *volume, file *catalog.LakeFile) 
 func (l *Lake) partsOf(ctx context.Context, read txn.Read, files []*catalog.LakeFile) ([]*part, error) {
 	v, kinds, found := l.volume(read.Schema.Volume()), read.Schema.Types(), make([][]*part, len(files))
 	fetching, ctx := errgroup.WithContext(ctx)
-	fetching.SetLimit(groupsAtOnce * groupRequests)
+	fetching.SetLimit(scan.PartsAtOnce * groupRequests)
 	for i, file := range files {
 		fetching.Go(func() error {
 			parsed, err := l.layoutOf(ctx, v, file)
@@ -99,7 +104,7 @@ func (l *Lake) partsOf(ctx context.Context, read txn.Read, files []*catalog.Lake
 			}
 			for at := range parsed.groups {
 				if least, most := bounds(kinds, tested, parsed.groups[at]); read.Extents.Admit(read.Schema, least, most) {
-					found[i] = append(found[i], partOf(file, &parsed.groups[at], read.Ordinals, places))
+					found[i] = append(found[i], l.partOf(v, file, &parsed.groups[at], read.Ordinals, places))
 				}
 			}
 			return nil
@@ -109,8 +114,8 @@ func (l *Lake) partsOf(ctx context.Context, read txn.Read, files []*catalog.Lake
 	return slices.Concat(found...), err
 }
 
-func partOf(file *catalog.LakeFile, group *rowGroup, ordinals, places []int) *part {
-	p := &part{file: file, group: group}
+func (l *Lake) partOf(v *volume, file *catalog.LakeFile, group *rowGroup, ordinals, places []int) *part {
+	p := &part{cache: l.Cache, volume: v, file: file, group: group}
 	for _, ordinal := range ordinals {
 		if ordinal < 0 {
 			p.pieces = append(p.pieces, group.chunks[0].Piece)
@@ -123,11 +128,11 @@ func partOf(file *catalog.LakeFile, group *rowGroup, ordinals, places []int) *pa
 	return p
 }
 
-// lease makes a part a local file. That has holes, but only for columns which the read does not name.
-func (l *Lake) lease(ctx context.Context, v *volume, p *part, use cache.Use) (*cache.Lease, error) {
+// Lease implements scan.Part.
+func (p *part) Lease(ctx context.Context, use cache.Use) (*cache.Lease, error) {
 	footer, _ := cache.PieceOf(bytes.NewReader(p.group.footer), 0, int64(len(p.group.footer))) // memory cannot fail
 	footer.Offset = p.group.end
-	lease, err := l.Cache.Get(ctx, cache.Request{
+	return p.cache.Get(ctx, cache.Request{
 		Name: fmt.Sprintf("%s up to byte %d (%x)", p.file.Key, footer.Offset, footer.Sum), Pieces: append(slices.Clip(p.pieces), footer), Use: use,
 		Fetch: func(ctx context.Context, missing []cache.Piece, file io.WriterAt) error {
 			fetching, ctx := errgroup.WithContext(ctx)
@@ -135,17 +140,13 @@ func (l *Lake) lease(ctx context.Context, v *volume, p *part, use cache.Use) (*c
 			for _, run := range coalesced(slices.DeleteFunc(slices.Clone(missing), func(piece cache.Piece) bool { return piece == footer })) {
 				first, last := run[0], run[len(run)-1]
 				fetching.Go(func() error {
-					return v.fetch(ctx, p.file.Key, first.Offset, last.Offset+last.Length-first.Offset, sieve{file, run}, first.Offset)
+					return p.volume.fetch(ctx, p.file.Key, first.Offset, last.Offset+last.Length-first.Offset, sieve{file, run}, first.Offset)
 				})
 			}
 			_, err := file.WriteAt(p.group.footer, footer.Offset)
 			return cmp.Or(fetching.Wait(), err)
 		},
 	})
-	if err == nil {
-		p.path = lease.Path
-	}
-	return lease, err
 }
 
 // coalesced cuts pieces, which are in order, into runs that are worth one request each.
@@ -179,57 +180,26 @@ func (s sieve) WriteAt(data []byte, offset int64) (int, error) {
 	return len(data), nil
 }
 
-// fromParts holds all the parts in the cache for the query. If they are too many for that, it streams them.
 func (l *Lake) fromParts(ctx context.Context, inputs *engine.Inputs, read txn.Read, parts []*part) ([]string, error) {
-	v, total := l.volume(read.Schema.Volume()), int64(0)
-	for _, p := range parts {
-		total += p.bytes()
-	}
-	if total > l.Cache.Capacity()/2 {
-		return l.streamed(ctx, inputs, read, parts), nil
-	}
-	leases := make([]*cache.Lease, len(parts))
-	release := func() {
-		for _, lease := range slices.DeleteFunc(leases, func(lease *cache.Lease) bool { return lease == nil }) {
-			lease.Release()
+	r := scan.Read[*part]{Parts: parts, Names: namesOf(read), Spell: func(parts []*part, paths []string) (sources []string) {
+		groups, groupPaths := scan.Alike(parts, paths, func(p *part) string { return fmt.Sprint(p.file.Names, p.file.Columns) })
+		for i, alike := range groups {
+			sources = append(sources, spell(read, alike[0].file, groupPaths[i]))
+		}
+		return sources
+	}}
+	for i, ordinal := range read.Ordinals {
+		if r.Types = append(r.Types, bigint); ordinal >= 0 {
+			r.Types[i] = read.Schema.Columns[ordinal].Type
 		}
 	}
-	fetching, fetchCtx := errgroup.WithContext(ctx)
-	fetching.SetLimit(groupsAtOnce)
-	for i, p := range parts {
-		fetching.Go(func() (err error) {
-			leases[i], err = l.lease(fetchCtx, v, p, cache.Held)
-			return err
-		})
-	}
-	if err := fetching.Wait(); errors.Is(err, cache.ErrCrowded) {
-		release()
-		return l.streamed(ctx, inputs, read, parts), nil
-	} else if inputs.Defer(release); err != nil {
-		return nil, err
-	}
-	var sources []string
-	for len(parts) > 0 {
-		var alike, others []*part
-		for _, p := range parts {
-			if slices.Equal(p.file.Names, parts[0].file.Names) && slices.Equal(p.file.Columns, parts[0].file.Columns) {
-				alike = append(alike, p)
-			} else {
-				others = append(others, p)
-			}
-		}
-		sources, parts = append(sources, spell(read, alike...)), others
-	}
-	return sources, nil
+	return r.Sources(ctx, l.Scanner, inputs)
 }
 
-// spell returns a table expression of leased parts of one shape. It has the read's columns, and then a constant.
-func spell(read txn.Read, parts ...*part) string {
-	file, names := parts[0].file, columns.Names(read.Schema, append([]int{}, read.Ordinals...))
-	var paths, items []string
-	for _, p := range parts {
-		paths = append(paths, p.path)
-	}
+// spell returns a table expression of parts that are shaped like a file's. It has the read's columns, and then a constant.
+func spell(read txn.Read, file *catalog.LakeFile, paths []string) string {
+	var items []string
+	names := namesOf(read)
 	aliases, places := []string{"f0"}, placesIn(file, read.Schema)
 	for i := range file.Columns {
 		aliases = append(aliases, fmt.Sprint("f", i+1))

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/freshetdb/freshet/internal/blob"
-	"github.com/freshetdb/freshet/internal/cache"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -135,10 +134,8 @@ func (l *Lake) copyAll(ctx context.Context) (rest time.Duration) {
 	tables, _ := l.tables()
 	for _, table := range tables {
 		snapshot := l.Store.Snapshot()
-		if table = snapshot.Table(table.Schema.ID); table != nil {
-			if err := l.copyInDemand(ctx, table); !errors.Is(err, cache.ErrCrowded) {
-				rest = max(rest, l.rest(ctx, "copying "+table.Schema.Name+" into the cache", err))
-			}
+		if table = snapshot.Table(table.Schema.ID); table != nil && l.IsInDemand(copyID(table.Schema.ID)) {
+			rest = max(rest, l.rest(ctx, "copying "+table.Schema.Name+" into the cache", l.CopyInDemand(ctx, l.copyable(table))))
 		}
 		snapshot.Release()
 	}
@@ -171,11 +168,11 @@ func (l *Lake) sweepIfDue(ctx context.Context, known *map[*catalog.Lake]*catalog
 // sweep deletes the files in the server's own folder of a volume that no open snapshot needs.
 func (l *Lake) sweep(ctx context.Context, v *volume, home string) error {
 	byTable := map[catalog.ID][]string{}
-	err := v.use(ctx, func(store blob.Store, root string) error {
+	err := v.Use(ctx, func(store blob.Store, root string) error {
 		clear(byTable)
 		// A name with a point is that of a write which was cut short.
 		for _, names := range []string{"*", ".*"} {
-			objects, err := store.Glob(ctx, path.Join(root, home, "*", names))
+			objects, err := blob.Glob(ctx, store, path.Join(root, home, "*", names))
 			if err != nil {
 				return err
 			}
@@ -211,16 +208,14 @@ func (l *Lake) sweepTable(ctx context.Context, v *volume, id catalog.ID, listed 
 	})
 	for _, key := range listed {
 		if err == nil && !needed[key] {
-			err = v.use(ctx, func(store blob.Store, root string) error { return store.Delete(ctx, path.Join(root, key)) })
+			err = v.Use(ctx, func(store blob.Store, root string) error { return store.Delete(ctx, path.Join(root, key)) })
 			for _, name := range l.Cache.Names(key) {
 				l.Cache.Remove(name)
 			}
 		}
 	}
 	if len(needed) == 0 {
-		for _, name := range l.Cache.Names(copyPrefix(id)) {
-			l.Cache.Remove(name)
-		}
+		l.Forget(copyID(id))
 	}
 	return err
 }

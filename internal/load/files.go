@@ -45,7 +45,7 @@ func (s *Spools) Files(ctx context.Context, store blob.Store, objects []blob.Obj
 		return func(yield func(format.Block, error) bool) {
 			for _, f := range files {
 				_, compression := format.OfName(f.Key)
-				if !s.yieldAll(&set.Format, f, cmp.Or(set.Compression, compression), func() (io.ReadCloser, error) { return store.Open(ctx, f.Object) }, yield) {
+				if !s.yieldAll(&set.Format, f, cmp.Or(set.Compression, compression), func() (io.ReadCloser, error) { return blob.Open(ctx, store, f.Object) }, yield) {
 					return
 				}
 			}

@@ -6,9 +6,14 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/freshetdb/freshet/internal/cache"
+	"github.com/freshetdb/freshet/internal/external"
 	"github.com/freshetdb/freshet/internal/lake"
+	"github.com/freshetdb/freshet/internal/mount"
+	"github.com/freshetdb/freshet/internal/scan"
+	"github.com/freshetdb/freshet/internal/warm"
 )
 
 const (
@@ -17,6 +22,8 @@ const (
 	MinCacheBytes = 4 << 20
 	// Unless its size is given, the cache has one part in cacheShare of the disk.
 	cacheShare = 5
+	// policyInterval is the time between the decisions of the hot-table policy.
+	policyInterval = 30 * time.Second
 )
 
 // lakeURL returns the URL of --lake, which may be a path.
@@ -34,7 +41,7 @@ func lakeURL(given, dataDir string) (string, error) {
 
 func (s *Server) openLake(config Config, dir string) (err error) {
 	service := s.Service
-	options := lake.Options{Store: service.Store, Vault: service.Vault, Dir: filepath.Join(dir, outgoingDir), HomeDir: filepath.Join(dir, homeDir), Limits: config.Budget.Lake}
+	options := lake.Options{Scanner: &scan.Scanner{Store: service.Store, CopyRows: config.Budget.Lake.CopyRows}, Vault: service.Vault, Dir: filepath.Join(dir, outgoingDir), HomeDir: filepath.Join(dir, homeDir), Limits: config.Budget.Lake}
 	if options.URL, err = lakeURL(config.Lake, dir); err != nil {
 		return err
 	}
@@ -47,8 +54,27 @@ func (s *Server) openLake(config Config, dir string) (err error) {
 		return fmt.Errorf("open the cache: %w", err)
 	}
 	options.Cache.CheckRoom = service.Store.CheckRoom
-	if service.Lake, err = lake.Open(options); err == nil {
-		s.onClose(service.Lake.Close)
+	if service.Lake, err = lake.Open(options); err != nil {
+		return err
 	}
+	s.onClose(service.Lake.Close)
+	return s.openExternal(config, options.Scanner)
+}
+
+func (s *Server) openExternal(config Config, scanner *scan.Scanner) (err error) {
+	service := s.Service
+	stores := mount.Open(scanner.Cache, service.Imports)
+	catalogs := external.Open(external.Options{Scanner: scanner, Stores: stores, Vault: service.Vault, Footers: config.Budget.Lake.Footers})
+	// Closing the stores is what ends a load that waits for HDFS.
+	s.onClose(catalogs.Close)
+	options := warm.Options{Catalogs: catalogs, Percent: service.HotPercent, Interval: cmp.Or(config.PolicyInterval, policyInterval), Now: config.Now}
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	service.Keeper, err = warm.Open(options)
+	if err == nil {
+		s.onClose(service.Keeper.Close)
+	}
+	s.onClose(stores.Close)
 	return err
 }

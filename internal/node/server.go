@@ -70,6 +70,9 @@ type Config struct {
 	// FS and Checkpointed let a test put its own disk under the store; see txn.Options.
 	FS           vfs.FS
 	Checkpointed func(path string) error
+	// Now and PolicyInterval let it set the clock and the pace of the hot-table policy.
+	Now            func() time.Time
+	PolicyInterval time.Duration
 }
 
 // Server is a running server.
@@ -103,7 +106,7 @@ func Start(config Config) (*Server, error) {
 
 func newServer(config Config) *Server {
 	service := &session.Service{
-		MaxStatementBytes: config.Budget.StatementBytes, Started: time.Now(), EngineBytes: config.Budget.EngineBytes,
+		Host: config.Host, MaxStatementBytes: config.Budget.StatementBytes, Started: time.Now(), EngineBytes: config.Budget.EngineBytes,
 		MaxConnections: cmp.Or(config.MaxConnections, DefaultConnections), RequireTLS: config.RequireTLS,
 	}
 	service.Gates.Concurrency, service.Log.Bytes = int64(max(minConcurrency, 4*cores)), config.Budget.QueryLogBytes

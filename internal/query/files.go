@@ -46,7 +46,7 @@ func ReadParquet(paths []string, merged bool) string {
 	for i, path := range paths {
 		quoted[i] = engine.Quote(literalPath.Replace(path))
 	}
-	return fmt.Sprintf("read_parquet([%s], union_by_name = %t, hive_partitioning = false)", strings.Join(quoted, ", "), merged)
+	return fmt.Sprintf("read_parquet([%s], union_by_name = %t, hive_partitioning = false, can_have_nan = true)", strings.Join(quoted, ", "), merged)
 }
 
 // Physical gives a value from a file its physical type.
@@ -75,12 +75,17 @@ func converted(sql string, t types.Type, spell func(types.Type) string, name fun
 // QuoteName spells a name in a file for the executor.
 func QuoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
+// ByFile returns an expression that has one of some values in the rows of each file of ReadParquet.
+func ByFile(t types.Type, values []types.Value) string {
+	list := types.ArrayOf(t)
+	return "(" + engine.Literal(list, types.NewItems(list, values...)) + ")[file_index::BIGINT + 1]"
+}
+
 func filesSQL(files *plan.Files) string {
 	var items []string
 	for i, name := range files.Names {
 		if values := files.FromPath[files.Output[i]]; values != nil {
-			list := types.ArrayOf(files.Output[i].Of)
-			items = append(items, "("+engine.Literal(list, types.NewItems(list, values...))+")[file_index::BIGINT + 1]")
+			items = append(items, ByFile(files.Output[i].Of, values))
 		} else {
 			items = append(items, Physical(QuoteName(name), files.Output[i].Of))
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/freshetdb/freshet/internal/cache"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/sql/emit"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -42,7 +43,7 @@ func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) 
 			return "", err
 		}
 	}
-	s := &sources{Runner: r, Inputs: inputs, ctx: ctx, root: root}
+	s := &sources{Runner: r, Inputs: inputs, ctx: cache.WithVisit(ctx, cache.VisitOf(ctx)), root: root}
 	root, err := s.byTier(root)
 	if err != nil {
 		return "", err
@@ -56,7 +57,7 @@ type sources struct {
 	*engine.Inputs
 	ctx  context.Context
 	root plan.Node
-	// reads are those of root, once a scan has met cold rows.
+	// reads are those of root, once a scan has met remote rows.
 	reads []plan.Read
 }
 
@@ -65,15 +66,19 @@ func (s *sources) readOf(scan *plan.Scan) txn.Read {
 	if s.Transaction.Snapshot().Table(scan.Table.ID).Lake == nil {
 		return readOf(scan, nil)
 	}
+	conditions, _ := s.conditionsOf(scan)
+	return readOf(scan, conditions)
+}
+
+// conditionsOf returns none for a scan that has several uses, since it is spelled for them all.
+func (s *sources) conditionsOf(scan *plan.Scan) (conditions []plan.Expr, alone bool) {
 	if s.reads == nil {
 		s.reads = plan.ReadsOf(s.root)
 	}
-	// A scan that has several uses is spelled for them all.
-	uses := slices.DeleteFunc(slices.Clone(s.reads), func(read plan.Read) bool { return read.Scan != scan })
-	if len(uses) != 1 {
-		return readOf(scan, nil)
+	if uses := slices.DeleteFunc(slices.Clone(s.reads), func(read plan.Read) bool { return read.Scan != scan }); len(uses) == 1 {
+		return uses[0].Conditions, true
 	}
-	return readOf(scan, uses[0].Conditions)
+	return nil, false
 }
 
 func readOf(scan *plan.Scan, conditions []plan.Expr) txn.Read {
@@ -119,6 +124,9 @@ func (s *sources) Leaf(node plan.Node) (string, error) {
 		return s.Transaction.Scan(s.ctx, s.Inputs, s.readOf(n))
 	case *plan.Past:
 		return s.past(n)
+	case *plan.External:
+		sources, err := s.external(n)
+		return Union(sources), err
 	case *plan.Files:
 		if n.Text != nil {
 			return n.Text.(TextSource)(s.ctx, s.Inputs, n), nil

@@ -16,7 +16,7 @@ const codeLength = 32
 // mergers has the primitives whose partial results can be merged, and what merges each.
 var mergers = map[plan.Primitive]plan.Primitive{plan.Count: plan.Sum, plan.Sum: plan.Sum, plan.Min: plan.Min, plan.Max: plan.Max}
 
-// byTier aggregates each source of a table with cold rows on its own. Over their union the executor
+// byTier aggregates each source of a table with remote rows on its own. Over their union the executor
 // would lose the bounds that let it group without hashing and multiply without checks.
 func (s *sources) byTier(root plan.Node) (_ plan.Node, err error) {
 	return plan.Rewrite(root, func(node plan.Node) plan.Node {
@@ -24,21 +24,23 @@ func (s *sources) byTier(root plan.Node) (_ plan.Node, err error) {
 		if !ok || err != nil || !isWorthSplitting(n) {
 			return nil
 		}
-		scan := soleScan(n)
-		if scan == nil || s.Transaction.Snapshot().Table(scan.Table.ID).ColdFiles() == nil {
-			return nil
-		}
 		var tiers []string
-		if tiers, err = s.Transaction.Tiers(s.ctx, s.Inputs, s.readOf(scan)); err != nil {
+		scan := soleScan(n)
+		if external, ok := scan.(*plan.External); ok {
+			tiers, err = s.external(external)
+		} else if own, ok := scan.(*plan.Scan); ok && s.Transaction.Snapshot().Table(own.Table.ID).ColdFiles() != nil {
+			tiers, err = s.Transaction.Tiers(s.ctx, s.Inputs, s.readOf(own))
+		}
+		if err != nil || tiers == nil {
 			return nil
 		}
 		var partials []plan.Node
 		for _, tier := range tiers {
 			partials = append(partials, plan.Rewrite(n, func(node plan.Node) plan.Node {
-				if node != plan.Node(scan) {
+				if node != scan {
 					return nil
 				}
-				return &Relation{Output: scan.Output, Source: func(context.Context, *engine.Inputs) (string, error) { return tier, nil }}
+				return &Relation{Output: scan.Columns(), Source: func(context.Context, *engine.Inputs) (string, error) { return tier, nil }}
 			}))
 		}
 		return merged(n, partials)
@@ -55,10 +57,10 @@ func isWorthSplitting(n *plan.Aggregate) bool {
 }
 
 // soleScan returns the scan under some filters and projections, if those and the node itself use nothing else.
-func soleScan(node plan.Node) *plan.Scan {
+func soleScan(node plan.Node) plan.Node {
 	var input plan.Node
 	switch n := node.(type) {
-	case *plan.Scan:
+	case *plan.Scan, *plan.External:
 		return n
 	case *plan.Aggregate:
 		input = n.Input

@@ -50,7 +50,7 @@ func (r *run) classify(kind string) error {
 		r.ctx = engine.WithMemory(r.ctx, bytes)
 	}
 	// Where a limit was asked for, it holds for quick queries too. Quick writes never wait.
-	if limits.Concurrency > 0 && kind == "SELECT" && r.entry.Tables != nil {
+	if limits.Concurrency > 0 && kind == "SELECT" && (r.entry.Tables != nil || r.readings != nil) {
 		return r.enter()
 	}
 	return nil

@@ -129,12 +129,14 @@ func (r *run) commitDefinition(change *catalog.Change) error {
 	if err != nil || len(change.Steps) == 0 {
 		return err
 	}
-	if step := change.Steps[0]; step.DropDatabase != "" && step.DropDatabase == r.database {
+	if step := change.Steps[0]; step.DropDatabase != "" && step.DropDatabase == r.database && r.external == "" {
 		r.database = ""
 	} else if step.Accounts != nil && step.Accounts.Drop != nil {
 		r.disconnectDropped()
 	} else if step.PutJob != nil {
 		r.service.followJobs()
+	} else if step.Connect != nil {
+		r.service.Keeper.Changed(r.ctx, step.Connect)
 	}
 	return nil
 }

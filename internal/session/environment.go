@@ -33,7 +33,7 @@ func (r *run) Function(name string) (types.Constant, bool) {
 		}
 		return text(r.database), true
 	case "catalog":
-		return text(catalog.BuiltIn), true
+		return text(cmp.Or(r.external, catalog.BuiltIn)), true
 	case "user", "session_user":
 		return text(r.rights.Name + "@" + r.activity.Host), true
 	case "current_user":
@@ -66,12 +66,12 @@ func (s *Session) entryOf(statement int64) workload.Entry {
 func (r *run) System(name string, about bind.About, access catalog.Access) (*plan.Query, error) {
 	// A view of the columns of all views would never end.
 	if r.describing && name == "columns" {
-		about.Name = catalog.Name{Database: "\x00"}
+		about.External, about.Name = "", catalog.Name{Database: "\x00"}
 	}
 	defer func(was bool) { r.describing = was }(r.describing)
 	r.describing = true
 	source := system.Source{
-		Snapshot: r.transaction.Snapshot(), Session: r, About: about.Name, Who: about.Who, Access: access, Audit: r.service.Audit, Loads: &r.service.Loads, Watch: r.service.watchOf, Started: r.service.Started,
+		Snapshot: r.transaction.Snapshot(), Session: r, External: about.External, Context: r.ctx, Keeper: r.service.Keeper, About: about.Name, Who: about.Who, Access: access, Audit: r.service.Audit, Loads: &r.service.Loads, Watch: r.service.watchOf, Started: r.service.Started,
 		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes, Gates: &r.service.Gates, Cubes: r.service.Cubes, Lake: r.service.Lake,
 		Queries: func() ([]workload.Entry, error) { return r.service.Log.Entries(r.service.namer(r.ctx)) },
 	}

@@ -57,7 +57,7 @@ func (r *run) Files(set *plan.FileSet) (plan.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects, err := store.Glob(r.ctx, pattern)
+	objects, err := blob.Glob(r.ctx, store, pattern)
 	switch {
 	case err != nil:
 		return nil, err
@@ -132,7 +132,7 @@ func (r *run) localPath(ctx context.Context, store blob.Store, object blob.Objec
 	if directory, local := store.(*blob.Directory); local {
 		return directory.Local(object.Key)
 	}
-	content, err := store.Open(ctx, object)
+	content, err := blob.Open(ctx, store, object)
 	if err != nil {
 		return "", err
 	}

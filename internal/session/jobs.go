@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/auth"
+	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/kafka"
@@ -96,11 +97,11 @@ func (r *run) readPEMFiles(properties map[string]string) error {
 		if err != nil {
 			return err
 		}
-		objects, err := store.Glob(r.ctx, key)
+		objects, err := blob.Glob(r.ctx, store, key)
 		if err != nil || len(objects) != 1 || objects[0].Size > maxPEMBytes {
 			return cmp.Or(err, fault.New(fault.UnknownFile, "%s must name one small file in the import directory", name+".location"))
 		}
-		file, err := store.Open(r.ctx, objects[0])
+		file, err := blob.Open(r.ctx, store, objects[0])
 		if err != nil {
 			return err
 		}

@@ -2,10 +2,8 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
@@ -24,7 +22,6 @@ const (
 	quickTime = 10 * time.Millisecond
 	// The conditions of a longer statement are not kept, since they hold on to its text.
 	maxConditionedBytes = 16 << 10
-	maxNamedPartitions  = 100
 )
 
 // noteTable adds a table to those of the statement.
@@ -56,6 +53,9 @@ func (r *run) noteReads(root plan.Node) {
 // log adds the statement to the query log, if it has a group or has failed.
 func (r *run) log() {
 	e := &r.entry
+	if r.current != nil {
+		r.noteVisits()
+	}
 	if r.user == nil || r.group == nil && r.failure == nil {
 		return
 	}
@@ -113,11 +113,7 @@ func (s *Service) namer(ctx context.Context) workload.Namer {
 				all = append(all, table.Database+"."+table.Name+"."+name)
 			}
 		}
-		slices.Sort(all)
-		if all = slices.Compact(all); len(all) > maxNamedPartitions {
-			all = append(all[:maxNamedPartitions], fmt.Sprintf("and %d more", len(all)-maxNamedPartitions))
-		}
-		return strings.Join(all, ","), nil
+		return workload.ListOf(slices.Compact(slices.Sorted(slices.Values(all)))), nil
 	}
 }
 

@@ -44,6 +44,7 @@ type run struct {
 	// describing is set while a system table is made.
 	describing bool
 	admission
+	outside
 	// entry is for the query log, as are failure and whether one of the statement's tables is partitioned.
 	entry       workload.Entry
 	failure     error
@@ -97,7 +98,7 @@ func (r *run) releaseCubes() {
 
 func (r *run) environment() bind.Environment {
 	in := r.transaction.Snapshot().Catalog
-	return bind.Environment{Catalog: in, Access: r.access(in), Delegated: r.Delegated || r.via != nil, Database: r.database, Parameters: r.parameters, Session: r}
+	return bind.Environment{Catalog: in, Access: r.access(in), Delegated: r.Delegated || r.via != nil, External: r.external, Database: r.database, Parameters: r.parameters, Session: r}
 }
 
 func (r *run) bind() (plan.Statement, error) {
@@ -107,7 +108,11 @@ func (r *run) bind() (plan.Statement, error) {
 	if r.warnings = nil; r.statement.hints != nil {
 		hints, err := bind.Statement(r.statement.hints, r.environment())
 		if err == nil {
-			r.settings, _, err = r.assigned(r.Session.settings, hints.(*plan.Set))
+			set, isSet := hints.(*plan.Set)
+			if !isSet {
+				return nil, fault.New(fault.Unsupported, "SET_VAR cannot change the catalog")
+			}
+			r.settings, _, err = r.assigned(r.Session.settings, set)
 		}
 		if err != nil {
 			return nil, err
@@ -191,7 +196,11 @@ func (r *run) execute() (_ *Result, err error) {
 	case *plan.Become:
 		return &Result{}, r.become(statement.User)
 	case *plan.Use:
-		return &Result{}, r.Use(statement.Database)
+		return &Result{}, r.use(r.ctx, statement.External, statement.Database)
+	case *plan.Refresh:
+		return &Result{}, r.refreshTable(statement)
+	case *plan.Warm:
+		return r.warm(statement)
 	}
 	return &Result{}, r.set(bound.(*plan.Set))
 }
@@ -292,7 +301,8 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 		lines = append(lines, r.rewrite.Explain()...)
 	}
 	changes, err := r.runner().DescribeChanges(r.ctx, root)
-	if lines = slices.Concat(lines, changes, r.runner().DescribeCold(root)); err != nil {
+	external, unlisted := query.DescribeExternal(r.ctx, root)
+	if lines, err = slices.Concat(lines, changes, r.runner().DescribeCold(root), external), cmp.Or(err, unlisted); err != nil {
 		return nil, err
 	}
 	if statement.Analyze {

@@ -18,6 +18,7 @@ import (
 	"github.com/freshetdb/freshet/internal/load"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/system"
+	"github.com/freshetdb/freshet/internal/warm"
 	"github.com/freshetdb/freshet/internal/workload"
 )
 
@@ -26,6 +27,10 @@ type Service struct {
 	Store *txn.Store
 	Cubes *cube.Set
 	Lake  *lake.Lake
+	// Keeper has the external catalogs and the mounts.
+	Keeper *warm.Keeper
+	// Host is where the server listens.
+	Host string
 	// Imports is the one local tree that FILES() may read; nil for none.
 	Imports *blob.Directory
 	// MaxStatementBytes is the most that a protocol may accept for a statement with its parameters.

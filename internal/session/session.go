@@ -29,8 +29,9 @@ type Session struct {
 
 	service  *Service
 	activity activity
-	database string
-	settings settings
+	// database is in the catalog external, unless that is empty.
+	external, database string
+	settings           settings
 
 	// user is nil for the server's own work. via has the rights of who logged in, after EXECUTE AS. roles is nil for the user's default ones.
 	user  *auth.Account
@@ -86,19 +87,33 @@ func (s *Session) Use(database string) error {
 	if err := s.authorize(); err != nil {
 		return err
 	}
-	if name, qualified := strings.CutPrefix(database, catalog.BuiltIn+"."); qualified && s.latest.Databases[database] == nil {
-		if database = name; name == "" {
-			return nil
-		}
+	in, name, qualified := strings.Cut(database, ".")
+	switch {
+	case database == "":
+		return catalog.ErrNoDatabase
+	case qualified && s.latest.Databases[database] == nil && in == catalog.BuiltIn:
+		return s.use(context.Background(), "", name)
+	case qualified && s.latest.Databases[database] == nil && s.latest.External[in] != nil && s.rights.Knows(in, ""):
+		return s.use(context.Background(), in, name)
 	}
+	return s.use(context.Background(), s.external, database)
+}
+
+// use selects a catalog, and one of its databases unless that is empty.
+func (s *Session) use(ctx context.Context, external, database string) (err error) {
 	if catalog.IsSystem(database) {
 		database = catalog.InformationSchema
-	} else if err := s.access(s.latest).Enter(database); err != nil {
-		return err
 	}
-	s.database = database
-	s.activity.set(database, "", nil)
-	return nil
+	if external != "" {
+		err = s.enterExternal(ctx, external, database)
+	} else if database != "" && database != catalog.InformationSchema {
+		err = s.access(s.latest).Enter(database)
+	}
+	if err == nil && (database != "" || external != s.external) {
+		s.external, s.database = external, database
+		s.activity.set(database, "", nil)
+	}
+	return err
 }
 
 // Reset rolls back, and returns the variables and roles to their defaults.
@@ -185,7 +200,7 @@ func (s *Session) Execute(ctx context.Context, statement *Statement, parameters 
 	r := &run{Session: s, settings: s.settings, statement: statement, parameters: parameters, entry: s.entryOf(s.statements + 1)}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	r.entry.Started = s.activity.set(s.database, statement.redacted, r.cancel)
-	result, err := r.execute()
+	result, err := r.executeFresh()
 	if show, ok := statement.tree.(*syntax.Show); !ok || show.Topic != "WARNINGS" {
 		s.warnings = r.warnings
 	}

@@ -30,6 +30,9 @@ func (r *run) settingsOf(global bool) *settings {
 
 // Variable implements bind.Session.
 func (r *run) Variable(name string, global bool) (types.Constant, error) {
+	if name == "catalog" && r.external != "" && !global {
+		return text(r.external), nil
+	}
 	if name == "warning_count" {
 		return number(int64(r.Warnings())), nil
 	}

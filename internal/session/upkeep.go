@@ -55,6 +55,7 @@ func (s *Service) Upkeep(ctx context.Context) {
 		})
 	})
 	jobs.Go(func() { s.Lake.Upkeep(ctx) })
+	jobs.Go(func() { s.Keeper.Upkeep(ctx) })
 	jobs.Go(func() { s.runRoutines(ctx) })
 	jobs.Go(func() { every(ctx, logInterval, s.admitted.Clear) })
 	every(ctx, upkeepInterval, func() {

@@ -23,7 +23,7 @@ type settings struct {
 	autocommit, rewrite, shortCircuit, dynamicOverwrite bool
 	readOnly, nextReadOnly, allRoles                    bool
 	selectLimit, timeoutSeconds, timeoutMilliseconds    int64
-	idleSeconds, memoryBytes                            int64
+	idleSeconds, memoryBytes, hotPercent                int64
 	group                                               string
 	zone                                                *time.Location
 	sqlMode                                             string
@@ -34,7 +34,7 @@ type settings struct {
 
 var defaultSettings = settings{
 	autocommit: true, rewrite: true, shortCircuit: true, selectLimit: noLimit, zone: time.UTC, sqlMode: "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES",
-	idleSeconds: 30 * 60,
+	idleSeconds: 30 * 60, hotPercent: 66,
 }
 
 func (s *settings) keep(name string, value types.Constant) {
@@ -191,6 +191,7 @@ func systemVariables() map[string]variable {
 		"query_timeout":            amount(aYear, func(s *settings) *int64 { return &s.timeoutSeconds }),
 		"max_execution_time":       amount(aYear*1000, func(s *settings) *int64 { return &s.timeoutMilliseconds }),
 		"idle_transaction_timeout": amount(aYear, func(s *settings) *int64 { return &s.idleSeconds }),
+		"hot_table_cache_percent":  amount(75, func(s *settings) *int64 { return &s.hotPercent }),
 		"query_mem_limit":          amount(noLimit, func(s *settings) *int64 { return &s.memoryBytes }),
 		"resource_group": {
 			get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.group) },

@@ -130,6 +130,8 @@ func (r *run) isLarge(node plan.Node) bool {
 		return n.Bytes*largeFileShare > r.service.Store.Limits.RecordBytes
 	case *query.Relation:
 		return n.Large
+	case *plan.External:
+		return true
 	}
 	return false
 }

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -53,8 +54,11 @@ func grants(s *Source, add emit) error {
 		if account.IsRole() {
 			who = account.Name
 		}
-		for kind, statement := range syntax.PrintGrants(account) {
-			add(who, when(kind == auth.Catalog || kind == auth.Database || kind.IsRelation(), catalog.BuiltIn), statement)
+		for o, statement := range syntax.PrintGrants(account) {
+			if o.Kind == auth.Catalog {
+				o.Catalog = o.Name
+			}
+			add(who, when(o.Kind == auth.Catalog || o.Kind == auth.Database || o.Kind.IsRelation(), cmp.Or(o.Catalog, catalog.BuiltIn)), statement)
 		}
 	}
 	return nil
@@ -96,7 +100,7 @@ func tablePrivileges(s *Source, add emit) error {
 	for _, account := range s.accounts() {
 		for _, g := range account.Grants {
 			for _, name := range g.Privileges.Names() {
-				if g.Kind.IsRelation() && g.Name != "" {
+				if g.Kind.IsRelation() && g.Name != "" && g.Catalog == s.External {
 					add(syntax.PrintWho(account.Identity), catalogName, g.Database, g.Name, name, yesOrNo(g.Grantable&auth.PrivilegeNamed(name) != 0))
 				}
 			}
@@ -110,7 +114,7 @@ func (s *Source) reads(name catalog.Name) bool {
 }
 
 func (s *Source) columnPrivileges(name catalog.Name) string {
-	if catalog.IsSystem(name.Database) {
+	if catalog.IsSystem(name.Database) || s.External != "" {
 		return "select"
 	}
 	var held []string

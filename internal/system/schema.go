@@ -97,6 +97,8 @@ func tableRows(s *Source, add emit) error {
 			kind, comment := "SYSTEM VIEW", ""
 			if r.view != nil {
 				kind, comment = "VIEW", r.view.Comment
+			} else if r.isExternal {
+				kind = "BASE TABLE"
 			}
 			add(append(append([]any{catalogName, r.Database, r.Name.Name, kind}, make([]any, 16)...), comment)...)
 			continue
@@ -114,6 +116,10 @@ func tableRows(s *Source, add emit) error {
 func (s *Source) schemaOf(r relation) *catalog.Table {
 	if r.table != nil {
 		return r.table
+	} else if r.external != nil {
+		return r.external.Schema
+	} else if r.isExternal {
+		return &catalog.Table{}
 	}
 	query, schema := tables[r.Name.Name].output(), &catalog.Table{}
 	if r.view != nil {
@@ -245,7 +251,7 @@ func views(s *Source, add emit) error {
 func cubes(s *Source, add emit) error {
 	for _, r := range s.relations() {
 		view := s.Snapshot.Catalog.Cube(r.Database, r.Name.Name)
-		if view == nil {
+		if view == nil || r.view == nil {
 			continue
 		}
 		kind, status := "SYNC", s.Cubes.Status(view.ID)
@@ -281,6 +287,7 @@ func variables(global bool) func(*Source, emit) error {
 func status(s *Source, add emit) error {
 	add("Cache_bytes_fetched", uint64(s.Lake.Cache.Misses.Load()))
 	add("Cache_bytes_found", uint64(s.Lake.Cache.Hits.Load()))
+	add("Cache_bytes_loaded", uint64(s.Lake.Cache.Loads.Load()))
 	add("Cache_bytes_used", uint64(s.Lake.Cache.Used()))
 	add("Cache_size", uint64(s.Lake.Cache.Capacity()))
 	add("Threads_connected", uint(len(s.Processes())))

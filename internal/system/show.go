@@ -18,7 +18,10 @@ func shownTables() map[string]table {
 	const session = " character_set_client collation_connection"
 	routines := table{columns: "Db Name Type Definer Modified@ Created@ Security_type Comment" + session + " Database+Collation"}
 	return map[string]table{
-		"CATALOGS":                 {"Catalog Type Comment", fixedRows([]any{catalog.BuiltIn, "Internal", "The tables that Freshet stores"})},
+		"CATALOGS":                 {"Catalog Type Comment", catalogs},
+		"MOUNTS":                   {"Name Location ReadOnly Properties Pins# Comment", mounts},
+		"HOT TABLES":               {"Table Partition Visits# ExpectedPerDay Bytes# CachedBytes# Decision Reason", hotTables},
+		"EXTERNAL PARTITIONS":      {"PartitionName Files# Bytes# CachedBytes# RowCount#", externalPartitions},
 		"CREATE DATABASE":          {"Database Create+Database", createDatabase},
 		"CREATE TABLE":             {"Table Create+Table", createTable},
 		"CREATE VIEW":              {"View Create+View" + session, createView(characterSet, collation)},
@@ -47,6 +50,10 @@ func createDatabase(s *Source, add emit) error {
 
 func createTable(s *Source, add emit) error {
 	r := s.relations()[0]
+	if r.external != nil {
+		add(r.Name.Name, printExternal(r.external))
+		return nil
+	}
 	schema, next := s.schemaOf(r), int64(0)
 	if r.table == nil {
 		schema.Name, schema.Model = r.Name.Name, catalog.DuplicateKey
@@ -60,7 +67,7 @@ func createTable(s *Source, add emit) error {
 func createView(more ...any) func(*Source, emit) error {
 	return func(s *Source, add emit) error {
 		view, kind := s.Snapshot.Catalog.View(s.About.Database, s.About.Name), "VIEW"
-		if view == nil {
+		if view == nil || s.External != "" {
 			return fault.New(fault.Invalid, "'%s.%s' is not a view", s.About.Database, s.About.Name)
 		}
 		if !bind.Discloses(view, s.environment()) {
@@ -98,7 +105,7 @@ func compactions(s *Source, t *catalog.Table, add emit) {
 func volumes(s *Source, add emit) error {
 	in := s.Snapshot.Catalog
 	scheme, _, _ := strings.Cut(s.Lake.URL, "://")
-	all := []*catalog.Volume{{Name: catalog.BuiltInVolume, Type: strings.ToUpper(scheme), Location: s.Lake.URL}}
+	all := []*catalog.Connection{{Name: catalog.BuiltInVolume, Type: strings.ToUpper(scheme), Location: s.Lake.URL}}
 	for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
 		all = append(all, in.Volumes[name])
 	}

@@ -3,6 +3,7 @@ package system
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/cube"
+	"github.com/freshetdb/freshet/internal/external"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/load"
@@ -21,6 +23,7 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
+	"github.com/freshetdb/freshet/internal/warm"
 	"github.com/freshetdb/freshet/internal/workload"
 )
 
@@ -30,6 +33,10 @@ type Source struct {
 	Session  bind.Session
 	// About, where it is set, narrows the tables to a database or a table.
 	About catalog.Name
+	// External is the catalog that they describe, unless that is the built-in one.
+	External string
+	Context  context.Context
+	Keeper   *warm.Keeper
 	// Who is the account that a SHOW is about.
 	Who auth.Identity
 	// Access is the reader's. The tables have nothing that it may not know of.
@@ -45,6 +52,8 @@ type Source struct {
 	Lake      *lake.Lake
 	Gates     *workload.Gates
 	Queries   func() ([]workload.Entry, error)
+
+	outside outside
 }
 
 // Process is what a session is doing.
@@ -95,8 +104,13 @@ func (s *Source) Table(name string) (*plan.Query, error) {
 	if !ok {
 		return nil, nil
 	}
+	if s.External != "" {
+		if err := s.ask(name); err != nil {
+			return nil, err
+		}
+	}
 	// What shows a view is what shows a table, under other headings.
-	if name == "CREATE TABLE" && s.Snapshot.Catalog.View(s.About.Database, s.About.Name) != nil {
+	if name == "CREATE TABLE" && s.External == "" && s.Snapshot.Catalog.View(s.About.Database, s.About.Name) != nil {
 		found = tables["CREATE VIEW"]
 	}
 	if name == "GRANTS" && s.Who.IsRole() {
@@ -150,9 +164,15 @@ type relation struct {
 	catalog.Name
 	table *catalog.Table
 	view  *catalog.View
+	// external is nil for such a table while its columns are not needed.
+	isExternal bool
+	external   *external.Table
 }
 
 func (s *Source) databases() []string {
+	if s.External != "" {
+		return s.outside.databases
+	}
 	names := append(slices.Collect(maps.Keys(s.Snapshot.Catalog.Databases)), catalog.InformationSchema)
 	slices.Sort(names)
 	return slices.DeleteFunc(names, func(name string) bool {
@@ -162,6 +182,9 @@ func (s *Source) databases() []string {
 
 // relations lists, in order, those that the source is about.
 func (s *Source) relations() (list []relation) {
+	if s.External != "" && !catalog.IsSystem(s.About.Database) {
+		return s.outside.relations
+	}
 	all := s.Snapshot.Catalog
 	for _, name := range s.databases() {
 		database := cmp.Or(all.Databases[name], &catalog.Database{})
@@ -174,7 +197,7 @@ func (s *Source) relations() (list []relation) {
 		slices.Sort(names)
 		for _, member := range names {
 			if full := (catalog.Name{Database: name, Name: member}); s.Access.Sees(full) {
-				list = append(list, relation{full, database.Tables[member], all.View(name, member)})
+				list = append(list, relation{Name: full, table: database.Tables[member], view: all.View(name, member)})
 			}
 		}
 	}

@@ -50,8 +50,20 @@ func queries(s *Source, add emit) error {
 		if e.Partitions != "" && slices.ContainsFunc(e.Tables, func(name catalog.Name) bool { return !s.reads(name) }) {
 			e.Partitions = ""
 		}
+		tables, partitions := []string{joined(e.Tables)}, []string{e.Partitions}
+		for _, read := range e.External {
+			if o := catalog.ExternalTable(read.Catalog, read.Name); operates || s.Access.Allows(auth.Any, o) {
+				tables = append(tables, o.String())
+			}
+			if o := catalog.ExternalTable(read.Catalog, read.Name); s.Access.Allows(auth.Select, o) {
+				partitions = append(partitions, read.Partitions)
+			}
+		}
+		listed := func(texts []string) string {
+			return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), ",")
+		}
 		add(e.ID(), e.Started, int64(e.Connection), e.User, e.Host, given(e.Database), given(e.Group), e.Statement, e.Took.Microseconds(), e.Queued.Microseconds(),
-			e.Rows, int(e.Code), given(e.Error), joined(e.Tables), e.Partitions, joined(e.Cubes))
+			e.Rows, int(e.Code), given(e.Error), listed(tables), listed(partitions), joined(e.Cubes))
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -41,8 +42,36 @@ type Entry struct {
 	Tables     []catalog.Name `json:"tables,omitempty"`
 	Cubes      []catalog.Name `json:"cubes,omitempty"`
 	Partitions string         `json:"partitions,omitempty"`
+	External   []External     `json:"external,omitempty"`
 	// Reads are the scans of partitioned tables, until someone needs them as Partitions.
 	Reads []Read `json:"-"`
+}
+
+// External is an external table that a statement has read.
+type External struct {
+	Catalog string `json:"catalog"`
+	catalog.Name
+	Partitions string `json:"partitions,omitempty"`
+}
+
+// NoteExternal adds such a table, with the names of some of its partitions in order.
+func (e *Entry) NoteExternal(in string, table catalog.Name, partitions []string) {
+	var names []string
+	for _, name := range partitions {
+		if name != "" {
+			names = append(names, in+"."+table.Database+"."+table.Name+"."+name)
+		}
+	}
+	e.External = append(e.External, External{in, table, ListOf(names)})
+}
+
+// ListOf spells the first of some partitions.
+func ListOf(partitions []string) string {
+	const most = 100
+	if len(partitions) > most {
+		partitions = append(partitions[:most:most], fmt.Sprintf("and %d more", len(partitions)-most))
+	}
+	return strings.Join(partitions, ",")
 }
 
 // Read is a scan of a table whose row ids were then all below EndID.
@@ -57,7 +86,11 @@ func (e *Entry) ID() string {
 }
 
 func (e *Entry) bytes() int64 {
-	return int64(320 + len(e.Statement) + len(e.Error) + len(e.Partitions) + 32*(len(e.Tables)+len(e.Cubes)) + 2048*len(e.Reads))
+	external := 0
+	for _, table := range e.External {
+		external += 96 + len(table.Partitions)
+	}
+	return int64(320 + external + len(e.Statement) + len(e.Error) + len(e.Partitions) + 32*(len(e.Tables)+len(e.Cubes)) + 2048*len(e.Reads))
 }
 
 // Log keeps the latest statements. The quick ones have a list of their own, so that a flood of them pushes out no others.

@@ -20,7 +20,7 @@ func TestOtherEnginesReadTheLake(t *testing.T) {
 	s := startAlone(t, "--lake", "s3://bucket/lake")
 	path, err := filepath.Abs(tools)
 	check(t, err)
-	trino, err := rig.StartTrino(path, t.TempDir(), s.url, endpoint)
+	trino, err := rig.StartTrino(path, t.TempDir(), rig.TrinoLake(s.url, endpoint))
 	check(t, err)
 	defer trino.Stop()
 	scan := func(table, condition string) string {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/freshetdb/freshet/test/rig"
@@ -95,18 +94,9 @@ kdc = STDERR
 	p.serve("commencing operation", "sbin/krb5kdc", "-n")
 }
 
-func siteFile(settings string) string {
-	var file strings.Builder
-	for setting := range strings.FieldsSeq(settings) {
-		name, value, _ := strings.Cut(setting, "=")
-		fmt.Fprintf(&file, "<property><name>%s</name><value>%s</value></property>", name, value)
-	}
-	return "<configuration>" + file.String() + "</configuration>"
-}
-
-// startHDFS describes a name service in HADOOP_CONF_DIR, whose first name node is down.
-func startHDFS(t *testing.T, secure bool) (string, map[string]string) {
-	p, address, properties := newPlace(t, "hadoop"), freeAddress(t), map[string]string{}
+// startHDFS describes a name service in HADOOP_CONF_DIR, whose first name node is down and whose second is at an address.
+func startHDFS(t *testing.T, address string, secure bool) (string, map[string]string) {
+	p, properties := newPlace(t, "hadoop"), map[string]string{}
 	shared := "dfs.replication=1 "
 	if secure {
 		startKDC(p)
@@ -117,7 +107,7 @@ func startHDFS(t *testing.T, secure bool) (string, map[string]string) {
 			dfs.namenode.kerberos.principal=%[1]s dfs.datanode.kerberos.principal=%[1]s dfs.namenode.keytab.file=keytab dfs.datanode.keytab.file=keytab
 			dfs.web.authentication.kerberos.principal=HTTP/localhost@TEST dfs.web.authentication.kerberos.keytab=keytab `, principal)
 	}
-	site := siteFile(shared + fmt.Sprintf(`fs.defaultFS=hdfs://%s hadoop.tmp.dir=%s/data dfs.webhdfs.enabled=false dfs.heartbeat.interval=1 dfs.permissions.enabled=false
+	site := rig.SiteFile(shared + fmt.Sprintf(`fs.defaultFS=hdfs://%s hadoop.tmp.dir=%s/data dfs.webhdfs.enabled=false dfs.heartbeat.interval=1 dfs.permissions.enabled=false
 		dfs.namenode.datanode.registration.ip-hostname-check=false dfs.datanode.hostname=127.0.0.1 dfs.namenode.http-address=127.0.0.1:0
 		dfs.datanode.address=127.0.0.1:0 dfs.datanode.http.address=127.0.0.1:0 dfs.datanode.ipc.address=127.0.0.1:0`, address, p.dir))
 	p.write("conf/core-site.xml", site)
@@ -133,7 +123,7 @@ func startHDFS(t *testing.T, secure bool) (string, map[string]string) {
 	p.run("bin/java", java("namenode.NameNode", "-format", "-nonInteractive")...)
 	p.serve("NameNode RPC up", "bin/java", java("namenode.NameNode")...)
 	p.serve("Successfully sent block report", "bin/java", java("datanode.DataNode")...)
-	p.write("client/hdfs-site.xml", siteFile(shared+fmt.Sprintf(
+	p.write("client/hdfs-site.xml", rig.SiteFile(shared+fmt.Sprintf(
 		"dfs.nameservices=pair dfs.ha.namenodes.pair=a,b dfs.namenode.rpc-address.pair.a=127.0.0.1:0 dfs.namenode.rpc-address.pair.b=%s", address)))
 	t.Setenv("HADOOP_CONF_DIR", p.dir+"/client")
 	return "hdfs://pair", properties

@@ -24,8 +24,8 @@ func TestEachStoreConforms(t *testing.T) {
 	for name, start := range map[string]func(*testing.T) (string, map[string]string){
 		"directory": func(t *testing.T) (string, map[string]string) { return "file://" + t.TempDir(), nil },
 		"minio":     startMinIO,
-		"hdfs":      func(t *testing.T) (string, map[string]string) { return startHDFS(t, false) },
-		"kerberos":  func(t *testing.T) (string, map[string]string) { return startHDFS(t, true) },
+		"hdfs":      func(t *testing.T) (string, map[string]string) { return startHDFS(t, freeAddress(t), false) },
+		"kerberos":  func(t *testing.T) (string, map[string]string) { return startHDFS(t, freeAddress(t), true) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			url, properties := start(t)
@@ -58,7 +58,7 @@ func conform(t *testing.T, store blob.Store) {
 	}
 	glob := func(pattern, want string) []blob.Object {
 		t.Helper()
-		objects, err := store.Glob(t.Context(), pattern)
+		objects, err := blob.Glob(t.Context(), store, pattern)
 		var keys []string
 		for _, object := range objects {
 			keys = append(keys, object.Key)
@@ -69,7 +69,7 @@ func conform(t *testing.T, store blob.Store) {
 		return objects
 	}
 	read := func(object blob.Object) ([]byte, error) {
-		file, err := store.Open(t.Context(), object)
+		file, err := blob.Open(t.Context(), store, object)
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +84,7 @@ func conform(t *testing.T, store blob.Store) {
 			t.Fatalf("%s has %d bytes, %v", key, len(got), err)
 		}
 	}
-	part, err := store.Read(t.Context(), "c/d/large", 64<<20-5, 1<<20)
+	part, _, err := store.Read(t.Context(), blob.Object{Key: "c/d/large"}, 64<<20-5, 1<<20)
 	check(t, err)
 	defer part.Close()
 	if got, err := io.ReadAll(part); !bytes.Equal(got, large[64<<20-5:][:1<<20]) || err != nil {
@@ -152,7 +152,7 @@ func serveAsLake(t *testing.T, store blob.Store, url string, properties map[stri
 		volumes = append(volumes, "v")
 	}
 	files := func() int {
-		objects, err := store.Glob(t.Context(), "lake/*/*/*/*.parquet")
+		objects, err := blob.Glob(t.Context(), store, "lake/*/*/*/*.parquet")
 		check(t, err)
 		return len(objects)
 	}

@@ -79,19 +79,29 @@ func S3Environment(endpoint string) map[string]string {
 	return map[string]string{"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": MinIOKey, "AWS_SECRET_ACCESS_KEY": MinIOSecret, "AWS_EC2_METADATA_DISABLED": "true"}
 }
 
-// StartTrino starts one whose catalog "lake" is that of a Freshet, with its files in MinIO.
-func StartTrino(tools, dir, freshet, endpoint string) (*Service, error) {
+// TrinoS3 returns the settings by which one of Trino's catalogs reaches MinIO.
+func TrinoS3(endpoint string) string {
+	return fmt.Sprintf(" hive.s3.endpoint=%s hive.s3.path-style-access=true hive.s3.aws-access-key=%s hive.s3.aws-secret-key=%s", endpoint, MinIOKey, MinIOSecret)
+}
+
+// TrinoLake returns the files of a Trino whose catalog "lake" is that of a Freshet, with its files in MinIO.
+func TrinoLake(freshet, endpoint string) map[string]string {
+	return map[string]string{"catalog/lake": fmt.Sprintf(`connector.name=iceberg iceberg.catalog.type=rest iceberg.rest-catalog.uri=%s/iceberg
+		iceberg.rest-catalog.security=OAUTH2 iceberg.rest-catalog.oauth2.credential=root:%s`, freshet, Password) + TrinoS3(endpoint)}
+}
+
+// StartTrino starts one with some files of settings, in which spaces are between the settings.
+func StartTrino(tools, dir string, files map[string]string) (*Service, error) {
 	address, err := FreeAddress()
 	_, port, _ := net.SplitHostPort(address)
 	home := filepath.Join(tools, "trino/opt/trino-server")
-	err = errors.Join(err, os.MkdirAll(dir+"/etc/catalog", 0o700), os.MkdirAll(dir+"/plugin", 0o700), os.Symlink(home+"/plugin/iceberg", dir+"/plugin/iceberg"))
-	for name, settings := range map[string]string{
-		"config": fmt.Sprintf(`coordinator=true node-scheduler.include-coordinator=true node.environment=test node.bind-ip=127.0.0.1 node.internal-address=127.0.0.1
-			http-server.http.port=%s http-server.log.enabled=false discovery.uri=http://%s plugin.dir=%s/plugin`, port, address, dir),
-		"catalog/lake": fmt.Sprintf(`connector.name=iceberg iceberg.catalog.type=rest iceberg.rest-catalog.uri=%s/iceberg iceberg.rest-catalog.security=OAUTH2
-			iceberg.rest-catalog.oauth2.credential=root:%s hive.s3.endpoint=%s hive.s3.path-style-access=true hive.s3.aws-access-key=%s hive.s3.aws-secret-key=%s`,
-			freshet, Password, endpoint, MinIOKey, MinIOSecret),
-	} {
+	err = errors.Join(err, os.MkdirAll(dir+"/etc/catalog", 0o700), os.MkdirAll(dir+"/plugin", 0o700))
+	for _, plugin := range []string{"iceberg", "hive", "http-event-listener"} {
+		err = errors.Join(err, os.Symlink(home+"/plugin/"+plugin, dir+"/plugin/"+plugin))
+	}
+	files["config"] = fmt.Sprintf(`coordinator=true node-scheduler.include-coordinator=true node.environment=test node.bind-ip=127.0.0.1 node.internal-address=127.0.0.1
+		http-server.http.port=%s http-server.log.enabled=false discovery.uri=http://%s plugin.dir=%s/plugin`, port, address, dir)
+	for name, settings := range files {
 		err = errors.Join(err, os.WriteFile(dir+"/etc/"+name+".properties", []byte(strings.Join(strings.Fields(settings), "\n")), 0o600))
 	}
 	if err != nil {

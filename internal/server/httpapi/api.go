@@ -61,6 +61,7 @@ func New(service *session.Service, logger *slog.Logger) *API {
 		"GET /api/_load_error_log":           a.errorLog,
 	}
 	maps.Copy(routes, a.icebergRoutes())
+	maps.Copy(routes, a.cacheRoutes())
 	for pattern, handle := range routes {
 		a.Routes = append(a.Routes, pattern)
 		a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { a.answer(w, r, handle) })

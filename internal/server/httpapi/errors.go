@@ -27,6 +27,7 @@ var statuses = map[fault.Class]int{
 	fault.AccessDenied:       http.StatusForbidden,
 	fault.Timeout:            http.StatusGatewayTimeout,
 	fault.Remote:             http.StatusBadGateway,
+	fault.Stale:              http.StatusBadGateway,
 	fault.Conflict:           http.StatusConflict,
 	fault.TooLarge:           http.StatusRequestEntityTooLarge,
 	fault.OutOfMemory:        http.StatusServiceUnavailable,

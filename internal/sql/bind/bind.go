@@ -2,7 +2,6 @@
 package bind
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -29,8 +28,10 @@ type Session interface {
 	Files(set *plan.FileSet) (plan.Node, error)
 	// Prepare completes a job that is created or altered, given its Kafka properties so far and the new ones.
 	Prepare(job *catalog.Job, source map[string]string) error
-	// PrepareVolume completes a storage volume that is created or altered, given its new properties.
-	PrepareVolume(volume *catalog.Volume, given map[string]string) error
+	// Connect completes a storage volume, a catalog or a mount that is created or altered, given its new properties.
+	Connect(kind auth.Kind, connection *catalog.Connection, given map[string]string) error
+	// External finds a table of an external catalog, in a version or else as it is now.
+	External(external string, name catalog.Name, version *plan.Version) (*plan.ExternalTable, error)
 	// Placed is true for the key of each of a table's cold partitions.
 	Placed(table *catalog.Table) map[string]bool
 	// System returns a table of information_schema, named in lower case, or one that only SHOW reads, named
@@ -59,7 +60,8 @@ type Environment struct {
 	Access catalog.Access
 	// Delegated is set unless the user has given its own password. A token, a key or an impersonator must not get more that lasts.
 	Delegated bool
-	Database  string
+	// External is the current catalog, unless that is the built-in one, and Database the current one in that.
+	External, Database string
 	// Parameters are the values of the question marks. Missing ones are NULL.
 	Parameters []types.Constant
 	// Session is nil for a stored definition, which may depend on nothing but tables.
@@ -162,7 +164,7 @@ func Cube(view *catalog.View, in *catalog.Catalog) (query *plan.Query, err error
 // viewQuery binds a view's query with the binder's own rights. An error in it is placed where the view is used.
 func (b *binder) viewQuery(at syntax.Node, view *catalog.View) *plan.Query {
 	outer := b.Environment
-	b.Database, b.Parameters = view.QueryDatabase, nil
+	b.External, b.Database, b.Parameters = view.QueryCatalog, view.QueryDatabase, nil
 	var query *plan.Query
 	err := try(func() {
 		parsed, err := syntax.Parse(view.Query, syntax.Mode(view.Mode))
@@ -217,11 +219,16 @@ func (b *binder) statement(statement syntax.Statement) plan.Statement {
 	case *syntax.ExecuteAs:
 		return b.become(s)
 	case *syntax.Use:
-		return &plan.Use{Database: databaseName(s.Name)}
+		external, parts := b.split(s.Name, 1)
+		return &plan.Use{External: external, Database: parts[0]}
 	case *syntax.Kill:
 		return &plan.Kill{Connection: b.count(s.Connection), QueryOnly: s.QueryOnly}
-	case *syntax.Volume:
-		return b.volume(s)
+	case *syntax.Connection:
+		return b.connection(s)
+	case *syntax.RefreshTable:
+		return b.refreshTable(s)
+	case *syntax.CacheSelect:
+		return b.cacheSelect(s)
 	case *syntax.ResourceGroup:
 		return b.resourceGroup(s)
 	case *syntax.Set:
@@ -251,6 +258,10 @@ func (b *binder) result(s *syntax.Query) *plan.Query {
 }
 
 func (b *binder) set(s *syntax.Set) plan.Statement {
+	if only := s.Settings[0]; len(s.Settings) == 1 && only.Variable.Name == "catalog" && !only.Variable.Global && only.Value != nil {
+		external, _ := b.split(syntax.Name{Parts: []string{b.point(only.Value).Value.Str}}, 0)
+		return &plan.Use{External: external}
+	}
 	set := &plan.Set{}
 	for _, setting := range s.Settings {
 		bound := plan.Assignment{Name: setting.Variable.Name, Global: setting.Variable.Global}
@@ -263,35 +274,4 @@ func (b *binder) set(s *syntax.Set) plan.Statement {
 		set.Assignments = append(set.Assignments, bound)
 	}
 	return set
-}
-
-// withoutCatalog returns the parts of a name that has at most the given number after its catalog.
-func withoutCatalog(name syntax.Name, most int) []string {
-	switch {
-	case len(name.Parts) <= most:
-		return name.Parts
-	case len(name.Parts) > most+1:
-		fail(name, fault.Syntax, "the name has too many parts")
-	case name.Parts[0] != catalog.BuiltIn:
-		fail(name, fault.UnknownDatabase, "Unknown catalog '%s'", name.Parts[0])
-	}
-	return name.Parts[1:]
-}
-
-func databaseName(name syntax.Name) string { return withoutCatalog(name, 1)[0] }
-
-func (b *binder) qualified(name syntax.Name) catalog.Name {
-	parts := withoutCatalog(name, 2)
-	if len(parts) == 1 {
-		return catalog.Name{Database: b.Database, Name: parts[0]}
-	}
-	return catalog.Name{Database: parts[0], Name: parts[1]}
-}
-
-// table finds a table on which the user has one of some privileges.
-func (b *binder) table(name syntax.Name, needed auth.Privileges) *catalog.Table {
-	full := b.qualified(name)
-	table, err := b.Catalog.Table(full.Database, full.Name)
-	check(name.At, cmp.Or(b.refusal(needed, full), err))
-	return table
 }

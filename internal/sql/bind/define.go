@@ -36,7 +36,7 @@ func (b *binder) define(statement syntax.Statement) plan.Statement {
 	var define *plan.Define
 	switch s := statement.(type) {
 	case *syntax.CreateDatabase:
-		name := databaseName(s.Name)
+		name := b.databaseName(s.Name)
 		checkName(s, name, maxDatabaseName)
 		b.need(s, auth.CreateDatabase, catalog.TheCatalog)
 		define = b.lenient(s, catalog.Change{CreateDatabase: name}, s.IfNotExists, fault.DatabaseExists)
@@ -92,13 +92,13 @@ func (b *binder) drop(s *syntax.Drop) *plan.Define {
 	for _, name := range s.Names {
 		var change catalog.Change
 		if s.Object == syntax.DatabaseObject {
-			b.needIn(name, auth.Drop, databaseName(name))
+			b.needIn(name, auth.Drop, b.databaseName(name))
 		} else if !b.mayDrop(s, name) {
 			continue
 		}
 		switch s.Object {
 		case syntax.DatabaseObject:
-			if change.DropDatabase = databaseName(name); len(s.Names) > 1 {
+			if change.DropDatabase = b.databaseName(name); len(s.Names) > 1 {
 				fail(name, fault.Syntax, "syntax error: drop one database at a time")
 			}
 		case syntax.TableObject:
@@ -142,7 +142,7 @@ var objectKinds = map[syntax.Object]auth.Kind{syntax.TableObject: auth.Table, sy
 func (b *binder) recover(s *syntax.Recover) *plan.Define {
 	purpose, name := catalog.DroppedTable, b.qualified(s.Name)
 	if s.Object == syntax.DatabaseObject {
-		purpose, name = catalog.DroppedDatabase, catalog.Name{Database: databaseName(s.Name)}
+		purpose, name = catalog.DroppedDatabase, catalog.Name{Database: b.databaseName(s.Name)}
 		b.need(s, auth.CreateDatabase, catalog.TheCatalog)
 	} else {
 		b.needIn(s, auth.CreateTable, name.Database)

@@ -30,7 +30,7 @@ func (b *binder) fileSet(r *syntax.Files) *plan.FileSet {
 			set.Path = property.Value
 		}
 	}
-	if strings.Contains(strings.TrimPrefix(set.Path, "file://"), "://") {
+	if !isLocal(set.Path) {
 		b.need(r, auth.URL, auth.TheSystem)
 	} else {
 		b.need(r, auth.File, auth.TheSystem)
@@ -110,6 +110,9 @@ func (b *binder) export(s *syntax.Export) plan.Statement {
 			fail(s, fault.AccessDenied, "Access denied; you need EXPORT on each table that the query reads")
 		}
 	})
+	for _, table := range externals(export.Root) {
+		b.need(s, auth.Export, catalog.ExternalTable(table.Catalog, table.Schema.FullName()))
+	}
 	return export
 }
 
@@ -157,11 +160,8 @@ func (b *binder) fileFields(r *syntax.Files, found plan.Node) (plan.Node, []fiel
 		if !slices.Contains(node.Output, column) {
 			node.Output, node.Names = append(node.Output, column), append(node.Names, column.Name)
 		}
-		if zone := b.Session.Zone(); zone != time.UTC && slices.Contains(node.Instants, column) {
-			if column.Of.IsNested() {
-				fail(r, fault.Unsupported, "the times inside the Parquet column %s can be read only in the time zone UTC", column.Name)
-			}
-			return resolve(r, "convert_tz", column, function.String("UTC"), function.String(zone.String()))
+		if b.Session.Zone() != time.UTC && slices.Contains(node.Instants, column) {
+			return b.inZone(r, column)
 		}
 		return column
 	}
@@ -170,4 +170,12 @@ func (b *binder) fileFields(r *syntax.Files, found plan.Node) (plan.Node, []fiel
 		fields[i] = field{table: catalog.Name{Name: r.Alias}, name: columns[i].Name, value: value, index: i}
 	}
 	return node, fields
+}
+
+// inZone returns a file's column of times in UTC in the session's zone.
+func (b *binder) inZone(at syntax.Node, column *plan.Column) plan.Expr {
+	if column.Of.IsNested() {
+		fail(at, fault.Unsupported, "the times inside the Parquet column %s can be read only in the time zone UTC", column.Name)
+	}
+	return resolve(at, "convert_tz", column, function.String("UTC"), function.String(b.Session.Zone().String()))
 }

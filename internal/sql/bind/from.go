@@ -47,11 +47,17 @@ func (b *binder) named(r *syntax.TableName, outer *scope) (plan.Node, []field) {
 			return b.share(node, s), fields
 		}
 	}
-	name := b.qualified(r.Name)
+	external, name := b.located(r.Name)
 	if catalog.IsSystem(name.Database) {
 		refuseHistory()
+		defer func(was string) { b.about.External = was }(b.about.External)
+		if b.about.External = external; external != "" {
+			b.needCatalog(r, external, "")
+		}
 		query := b.system(r, strings.ToLower(name.Name))
 		return query.Root, fieldsOf(query, catalog.Name{Name: cmp.Or(r.Alias, name.Name)})
+	} else if external != "" {
+		return b.externalRows(r, external, name)
 	}
 	view := b.Catalog.View(name.Database, name.Name)
 	if view == nil || r.Partitions.Given() {
@@ -187,7 +193,9 @@ func (b *binder) join(r *syntax.Join, outer *scope) (plan.Node, []field) {
 		node.Left, node.Right, left, right = node.Right, node.Left, right, left
 	}
 	for _, f := range right {
-		if f.index == 0 && f.table.Name != "" && slices.ContainsFunc(left, func(other field) bool { return other.table == f.table }) {
+		if f.index == 0 && f.table.Name != "" && slices.ContainsFunc(left, func(other field) bool {
+			return other.table == f.table && (other.external == f.external || f.table.Database == "")
+		}) {
 			fail(r.Right, fault.Invalid, "Not unique table/alias: '%s'", f.table.Name)
 		}
 	}

@@ -35,10 +35,14 @@ func (outside) Maintainable(*catalog.View, *catalog.Catalog) error {
 	return fault.New(fault.Unsupported, "no cubes")
 }
 
-func (outside) PrepareVolume(*catalog.Volume, map[string]string) error { return nil }
-func (outside) Placed(*catalog.Table) map[string]bool                  { return nil }
-func (outside) Sortable(query func() string) string                    { return "(" + query() + ")" }
-func (outside) Prepare(*catalog.Job, map[string]string) error          { return nil }
+func (outside) External(string, catalog.Name, *plan.Version) (*plan.ExternalTable, error) {
+	return nil, fault.New(fault.Unsupported, "no catalogs")
+}
+
+func (outside) Connect(auth.Kind, *catalog.Connection, map[string]string) error { return nil }
+func (outside) Placed(*catalog.Table) map[string]bool                           { return nil }
+func (outside) Sortable(query func() string) string                             { return "(" + query() + ")" }
+func (outside) Prepare(*catalog.Job, map[string]string) error                   { return nil }
 
 func (outside) Lock(*catalog.Table, int64) error { return nil }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/auth"
+	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
@@ -65,10 +66,19 @@ func takeRole(name string, from *auth.Account) {
 func (b *binder) objectOf(s *syntax.Grant, name syntax.Name) auth.Object {
 	o := auth.Object{Kind: cmp.Or(s.Kind, auth.Table)}
 	switch {
+	case name.Parts == nil && o.Kind == auth.Table && b.External != "":
+		return auth.Object{Kind: auth.Catalog, Name: b.External}
 	case name.Parts == nil:
+	case s.Within && o.Kind == auth.Table:
+		external, parts := b.split(name, 1)
+		o.Catalog, o.Database = external, parts[0]
 	case s.Within || s.Kind == auth.Database:
-		o.Database = databaseName(name)
+		o.Database = b.databaseName(name)
 	case o.Kind.IsRelation():
+		if external, full := b.located(name); external != "" && o.Kind == auth.Table {
+			b.needDatabase(name, full.Database)
+			return catalog.ExternalTable(external, full)
+		}
 		full := b.qualified(name)
 		b.needDatabase(name, full.Database)
 		if o.Database, o.Name = full.Database, full.Name; s.Kind == "" && b.Access.Rights.Grantable(b.Catalog.Object(full)) != 0 {
@@ -82,9 +92,12 @@ func (b *binder) objectOf(s *syntax.Grant, name syntax.Name) auth.Object {
 
 // passable returns the privileges that a statement names on an object, which its user must be able to pass on.
 func (b *binder) passable(s *syntax.Grant, at syntax.Node, o auth.Object) auth.Privileges {
-	privileges := s.Privileges & o.Kind.Privileges()
+	privileges := s.Privileges & o.Privileges()
+	if o.Kind == auth.Catalog && s.Kind != auth.Catalog {
+		privileges &= auth.Select | auth.Export // it stands for all its tables
+	}
 	if s.Privileges != auth.Any && privileges != s.Privileges {
-		fail(at, fault.Invalid, "%v cannot be granted on a %s, which takes %v", s.Privileges&^privileges, strings.ToLower(string(o.Kind)), o.Kind.Privileges())
+		fail(at, fault.Invalid, "%v cannot be granted on a %s, which takes %v", s.Privileges&^privileges, o.Kind.Noun(), o.Privileges())
 	}
 	if lacking := privileges &^ b.Access.Rights.Grantable(o); lacking != 0 {
 		fail(at, fault.AccessDenied, "Access denied; you need GRANT on SYSTEM, or %v on that WITH GRANT OPTION", lacking)

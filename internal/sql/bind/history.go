@@ -24,11 +24,15 @@ func (b *binder) moment(e syntax.Expr, timed bool) catalog.Moment {
 		given := b.point(e)
 		return catalog.AtCommit(uint64(b.count(&syntax.Literal{At: syntax.At(e.Offset()), Type: given.Of, Value: given.Value})))
 	}
+	return catalog.AtTime(b.pastInstant(e))
+}
+
+func (b *binder) pastInstant(e syntax.Expr) time.Time {
 	t := b.instant(e, "FOR TIMESTAMP AS OF")
 	if t.After(time.Now()) {
 		fail(e, fault.Invalid, "%v is in the future", catalog.AtTime(t))
 	}
-	return catalog.AtTime(t)
+	return t
 }
 
 func (b *binder) point(e syntax.Expr) *plan.Literal {

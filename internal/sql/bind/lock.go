@@ -19,6 +19,9 @@ func (b *binder) locking(at syntax.Node, root plan.Node) plan.Node {
 			return locked
 		}
 	}
+	if _, external := root.(*plan.External); external {
+		fail(at, fault.Invalid, "FOR UPDATE cannot lock the rows of an external table")
+	}
 	if _, past := root.(*plan.Past); past {
 		fail(at, fault.Invalid, "FOR UPDATE cannot lock the rows of the past")
 	}

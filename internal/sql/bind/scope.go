@@ -1,6 +1,7 @@
 package bind
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,8 +15,10 @@ import (
 
 // field is a column that a name can reach.
 type field struct {
-	table catalog.Name
-	name  string
+	// external is the table's catalog, unless that is the built-in one.
+	external string
+	table    catalog.Name
+	name     string
 	// value returns the field's expression. A scan lists a column from its first use.
 	value func(index int) plan.Expr
 	index int
@@ -35,7 +38,7 @@ func (f *field) within(qualifier []string) bool {
 		// Case matters in a table's name, but not in an alias.
 		return qualifier[0] == f.table.Name || f.table.Database == "" && strings.EqualFold(qualifier[0], f.table.Name)
 	case 3:
-		return qualifier[0] == catalog.BuiltIn && f.within(qualifier[1:])
+		return qualifier[0] == cmp.Or(f.external, catalog.BuiltIn) && f.within(qualifier[1:])
 	}
 	return len(qualifier) == 2 && qualifier[0] == f.table.Database && qualifier[1] == f.table.Name
 }

@@ -26,6 +26,8 @@ func TextResult(names []string, rows []types.Row) *plan.Query {
 
 // About narrows a system table to a database, a table or an account. The table may leave out the others.
 type About struct {
+	// External is the catalog, unless that is the built-in one.
+	External string
 	catalog.Name
 	Who auth.Identity
 }
@@ -83,7 +85,7 @@ var topics = map[string]topic{
 
 	"CREATE TABLE": {subject: aboutTable}, "CREATE VIEW": {subject: aboutTable}, "CREATE MATERIALIZED VIEW": {subject: aboutTable},
 	"CREATE DATABASE": {subject: aboutDatabase}, "ALTER TABLE COLUMN": {subject: aboutDatabase}, "TRIGGERS": {subject: aboutDatabase},
-	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "VOLUMES": {}, "CATALOGS": {}, "WARNINGS": {}, "ERRORS": {}, "PRIVILEGES": {}, "PLUGINS": {},
+	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "VOLUMES": {}, "CATALOGS": {}, "MOUNTS": {}, "HOT TABLES": {}, "WARNINGS": {}, "ERRORS": {}, "PRIVILEGES": {}, "PLUGINS": {},
 	"GRANTS": {subject: aboutAccount}, "AUTHENTICATION": {subject: aboutAccount}, "PROPERTY": {subject: aboutAccount}, "ACCESS KEYS": {subject: aboutAccount},
 	"ROUTINE LOAD": {subject: aboutDatabase}, "ALL ROUTINE LOAD": {subject: aboutDatabase},
 	"USERS": {}, "ROLES": {}, "ALL AUTHENTICATION": {}, "FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
@@ -126,7 +128,7 @@ func (b *binder) listing(s *syntax.Show) *plan.Query {
 	case "ROUTINE LOAD", "ALL ROUTINE LOAD":
 		if s.Job != nil {
 			name := b.qualified(*s.Job)
-			query := b.listing(&syntax.Show{At: s.At, Topic: s.Topic, Subject: &syntax.Name{At: s.At, Parts: []string{name.Database}}})
+			query := b.listing(&syntax.Show{At: s.At, Topic: s.Topic, Subject: &syntax.Name{At: s.At, Parts: []string{catalog.BuiltIn, name.Database}}})
 			query.Root = &plan.Filter{Input: query.Root, Predicate: function.Equal(query.Root.Columns()[1], function.String(name.Name))}
 			return query
 		}
@@ -144,7 +146,23 @@ func (b *binder) listing(s *syntax.Show) *plan.Query {
 		query := b.system(s, "VOLUME DETAILS")
 		query.Root = &plan.Filter{Input: query.Root, Predicate: function.Equal(query.Root.Columns()[0], function.String(name))}
 		return query
+	case "CREATE CATALOG", "CREATE MOUNT":
+		o := auth.Object{Kind: auth.Kind(strings.TrimPrefix(s.Topic, "CREATE ")), Name: strings.Join(s.Subject.Parts, ".")}
+		b.need(s.Subject, auth.Any&^auth.CreateDatabase, o)
+		found, err := b.Catalog.Connection(o.Kind, o.Name)
+		check(s.Subject, err)
+		noun, spell := "Catalog", syntax.PrintCatalog
+		if o.Kind == auth.Mount {
+			noun, spell = "Mount", syntax.PrintMount
+		}
+		return TextResult([]string{noun, "Create " + noun}, []types.Row{{types.NewString(o.Name), types.NewString(spell(found))}})
 	case "PARTITIONS", "TEMPORARY PARTITIONS":
+		if external, name := b.located(b.subjectTable(s)); external != "" {
+			b.needExternal(s, auth.Select, external, name)
+			b.about = About{External: external, Name: name}
+			defer func() { b.about = About{} }()
+			return b.system(s, "EXTERNAL PARTITIONS")
+		}
 		return b.showPartitions(s, b.table(b.subjectTable(s), auth.Select))
 	}
 	found, known := topics[s.Topic]
@@ -156,16 +174,15 @@ func (b *binder) listing(s *syntax.Show) *plan.Query {
 	} else if s.For != nil {
 		fail(s.For, fault.Syntax, "syntax error: SHOW %s takes no FOR", s.Topic)
 	} else {
-		b.about.Name = b.subjectOf(s, found.subject)
+		b.about.External, b.about.Name = b.subjectOf(s, found.subject)
 	}
-	database := b.Database
-	defer func() { b.about, b.Database = About{}, database }()
+	defer func(external, database string) { b.about, b.External, b.Database = About{}, external, database }(b.External, b.Database)
 	if found.query == "" {
 		return b.system(s, s.Topic)
 	}
 	parsed, err := syntax.Parse(found.query, 0)
 	check(s, err)
-	b.Database = catalog.InformationSchema
+	b.External, b.Database = b.about.External, catalog.InformationSchema
 	query := b.query(parsed.Statement.(*syntax.Query), nil)
 	if strings.HasSuffix(s.Topic, "TABLES") {
 		query.Names[0] = "Tables_in_" + b.about.Database
@@ -180,27 +197,40 @@ func (b *binder) subjectTable(s *syntax.Show) syntax.Name {
 	if s.Database == nil {
 		return *s.Subject
 	}
-	return syntax.Name{At: s.Subject.At, Parts: []string{databaseName(*s.Database), s.Subject.Parts[len(s.Subject.Parts)-1]}}
+	return syntax.Name{At: s.Subject.At, Parts: append(slices.Clip(s.Database.Parts), s.Subject.Parts[len(s.Subject.Parts)-1])}
 }
 
-// subjectOf returns the database or the table that a SHOW is about, which must exist.
-func (b *binder) subjectOf(s *syntax.Show, kind subject) (about catalog.Name) {
-	switch {
+// subjectOf returns the external catalog, and the database or the table, that a SHOW is about. Those must exist.
+func (b *binder) subjectOf(s *syntax.Show, kind subject) (external string, about catalog.Name) {
+	switch external = b.External; {
 	case kind == aboutNothing:
 		if s.Subject != nil {
-			withoutCatalog(*s.Subject, 0)
+			external, _ = b.split(*s.Subject, 0)
 		}
-		return about
+		if s.Topic != "DATABASES" {
+			external = ""
+		}
+		return external, about
 	case kind == aboutTable:
-		about = b.qualified(b.subjectTable(s))
+		external, about = b.located(b.subjectTable(s))
 	case s.Subject != nil:
-		about.Database = databaseName(*s.Subject)
+		var parts []string
+		external, parts = b.split(*s.Subject, 1)
+		about.Database = parts[0]
 	}
 	switch about.Database = cmp.Or(about.Database, b.Database); {
 	case catalog.IsSystem(about.Database):
-		if about = (catalog.Name{Database: catalog.InformationSchema, Name: strings.ToLower(about.Name)}); kind == aboutTable {
+		if about = (catalog.Name{Database: catalog.InformationSchema, Name: strings.ToLower(about.Name)}); external != "" {
+			b.needCatalog(s, external, "")
+		}
+		if kind == aboutTable {
 			b.system(s, about.Name)
 		}
+	case external != "" && kind == aboutTable:
+		b.needExternal(s, auth.Any, external, about)
+	case external != "":
+		b.needDatabase(s, about.Database)
+		b.needCatalog(s, external, about.Database)
 	case kind == aboutDatabase:
 		check(s, b.Access.Enter(about.Database))
 	case b.Catalog.View(about.Database, about.Name) == nil:
@@ -208,7 +238,7 @@ func (b *binder) subjectOf(s *syntax.Show, kind subject) (about catalog.Name) {
 	default:
 		b.needOn(s.Subject, auth.Any, about)
 	}
-	return about
+	return external, about
 }
 
 func (b *binder) describeFiles(r *syntax.Files) *plan.Query {

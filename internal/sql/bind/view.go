@@ -16,7 +16,7 @@ func (b *binder) createView(s *syntax.CreateView) *plan.Define {
 	name := b.qualified(s.Name)
 	checkName(s, name.Name, maxName)
 	view := catalog.View{
-		Database: name.Database, Name: name.Name, Query: s.Text, QueryDatabase: b.Database, ColumnNames: s.Columns, Comment: s.Comment,
+		Database: name.Database, Name: name.Name, Query: s.Text, QueryCatalog: b.External, QueryDatabase: b.Database, ColumnNames: s.Columns, Comment: s.Comment,
 		Mode: uint8(s.Mode), Definer: b.Access.Rights.Identity, Invoker: s.Security == "INVOKER",
 	}
 	switch old := b.Catalog.View(name.Database, name.Name); {
@@ -32,7 +32,7 @@ func (b *binder) createView(s *syntax.CreateView) *plan.Define {
 			check(s, b.Catalog.CheckFree(name.Database, name.Name))
 		}
 	}
-	stored := binder{Catalog: b.Catalog, Access: b.Access, Database: b.Database}
+	stored := binder{Catalog: b.Catalog, Access: b.Access, External: b.External, Database: b.Database}
 	if !s.Materialized || s.Refresh != nil {
 		stored.Session = b.Session
 	}
@@ -80,6 +80,9 @@ func (b *binder) materialize(s *syntax.CreateView, cube *catalog.Cube, query *pl
 			cube.Tables = append(cube.Tables, name)
 		}
 	})
+	if externals(query.Root) != nil && cube.Refresh.Automatic && cube.Refresh.Every == 0 {
+		fail(s.Query, fault.Invalid, "a materialized view of an external table needs REFRESH ASYNC EVERY (INTERVAL ...) or REFRESH MANUAL")
+	}
 	if cube.Tables == nil && s.Refresh == nil {
 		fail(s.Query, fault.Invalid, "a materialized view must read a table")
 	}

@@ -76,3 +76,17 @@ func beside(t types.Type, bound types.Value, strict bool, step int64) types.Valu
 	}
 	return bound
 }
+
+// Widened returns a range around an extent of 64-bit numbers, with a margin on either side.
+func (e Extent) Widened(margin int64) (wide Extent) {
+	if len(e.Values) > 0 {
+		e.First, e.Last = e.Values[0], e.Values[len(e.Values)-1]
+	}
+	if e.First.Valid {
+		wide.First = types.NewInt(e.First.Int() - margin)
+	}
+	if e.Last.Valid {
+		wide.Last = types.NewInt(e.Last.Int() + margin)
+	}
+	return wide
+}

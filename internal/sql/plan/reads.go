@@ -44,6 +44,8 @@ func ReadsOf(root Node) (reads []Read) {
 			reads = append(reads, Read{n, above})
 		case *Past:
 			reads = append(reads, Read{n.Scan, above})
+		case *External:
+			reads = append(reads, Read{n.Scan, above})
 		case *Filter:
 			below = func(Node) []Expr { return with(above, n.Predicate) }
 		case *Sort, *Unnest:

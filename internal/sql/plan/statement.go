@@ -94,9 +94,9 @@ type Explain struct {
 	Analyze   bool
 }
 
-// Use selects the session's database.
+// Use selects the session's database, and its catalog: an external one, or the built-in one for none. Without a Database it changes only the catalog.
 type Use struct {
-	Database string
+	External, Database string
 }
 
 // Become has the session act as a user from now on.

@@ -103,16 +103,19 @@ func PrintWho(who auth.Identity) string {
 }
 
 func printObject(o auth.Object) string {
-	kind := string(o.Kind)
+	kind, database := string(o.Kind), QuoteName(o.Database)
+	if o.Catalog != "" {
+		database = QuoteName(o.Catalog) + "." + database
+	}
 	switch {
 	case o.Kind == auth.System:
 		return kind
 	case o.Kind.IsRelation() && o.Database == "":
 		return "ALL " + kind + "S IN ALL DATABASES"
 	case o.Kind.IsRelation() && o.Name == "":
-		return "ALL " + kind + "S IN DATABASE " + QuoteName(o.Database)
+		return "ALL " + kind + "S IN DATABASE " + database
 	case o.Kind.IsRelation():
-		return kind + " " + QuoteName(o.Database) + "." + QuoteName(o.Name)
+		return kind + " " + database + "." + QuoteName(o.Name)
 	case o.Database+o.Name == "":
 		return "ALL " + kind + "S"
 	case o.Kind == auth.User:
@@ -121,21 +124,21 @@ func printObject(o auth.Object) string {
 	return kind + " " + QuoteName(o.Database+o.Name)
 }
 
-// PrintGrants yields the statements that give an account what it has, each with the kind of its object.
-func PrintGrants(account *auth.Account) iter.Seq2[auth.Kind, string] {
+// PrintGrants yields the statements that give an account what it has, each with its object.
+func PrintGrants(account *auth.Account) iter.Seq2[auth.Object, string] {
 	to := " TO USER " + PrintWho(account.Identity)
 	if account.IsRole() {
 		to = " TO ROLE " + PrintWho(account.Identity)
 	}
-	return func(yield func(auth.Kind, string) bool) {
+	return func(yield func(auth.Object, string) bool) {
 		roles := make([]string, len(account.Roles))
 		for i, role := range account.Roles {
 			roles[i] = QuoteText(role)
 		}
-		more := len(roles) == 0 || yield("", "GRANT "+strings.Join(roles, ", ")+to)
+		more := len(roles) == 0 || yield(auth.Object{}, "GRANT "+strings.Join(roles, ", ")+to)
 		for _, g := range account.Grants {
 			say := func(privileges auth.Privileges, option string) {
-				more = more && (privileges == 0 || yield(g.Kind, "GRANT "+privileges.String()+" ON "+printObject(g.Object)+to+option))
+				more = more && (privileges == 0 || yield(g.Object, "GRANT "+privileges.String()+" ON "+printObject(g.Object)+to+option))
 			}
 			say(g.Privileges&^g.Grantable, "")
 			say(g.Grantable, " WITH GRANT OPTION")

@@ -231,7 +231,7 @@ func (p *parser) alias() string {
 	if p.accept("AS") {
 		return p.word()
 	}
-	if p.token.isName() {
+	if p.token.isName() && (!p.is("PROPERTIES") || !p.nextIs("(")) {
 		return p.word()
 	}
 	return ""

@@ -3,6 +3,8 @@ package syntax
 import (
 	"slices"
 	"strings"
+
+	"github.com/freshetdb/freshet/internal/auth"
 )
 
 func (p *parser) set(at At) Statement {
@@ -10,7 +12,7 @@ func (p *parser) set(at At) Statement {
 		return account
 	}
 	if p.token.isName() && p.nextIs("AS") {
-		volume := &Volume{At: at, Verb: "DEFAULT", Name: p.identifier()}
+		volume := &Connection{At: at, Kind: auth.Volume, Verb: "DEFAULT", Name: p.identifier()}
 		p.expect("AS", "DEFAULT", "STORAGE", "VOLUME")
 		return volume
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // otherStatements start statements of the dialect that are not implemented.
-var otherStatements = wordSet(`admin backup cache call cancel check deallocate do export
+var otherStatements = wordSet(`admin backup call cancel check deallocate do export
 	install merge optimize pause prepare restore resume stop submit suspend uninstall`)
 
 func (p *parser) statement() Statement {
@@ -29,8 +29,8 @@ func (p *parser) statement() Statement {
 		return p.routine(verb)
 	}
 	if verb == "CREATE" || verb == "ALTER" || verb == "DROP" {
-		if p.accept("STORAGE", "VOLUME") {
-			return p.volume(verb)
+		if connection := p.connection(verb); connection != nil {
+			return connection
 		}
 		if account := p.account(verb); account != nil {
 			return account
@@ -61,7 +61,12 @@ func (p *parser) statement() Statement {
 	case "TRUNCATE":
 		p.accept("TABLE")
 		return &Truncate{p.tableName()}
+	case "CACHE":
+		return p.cacheSelect()
 	case "REFRESH":
+		if p.accept("EXTERNAL", "TABLE") {
+			return p.refreshTable()
+		}
 		return p.refreshView()
 	case "RECOVER":
 		return p.recover()

@@ -6,41 +6,14 @@ import (
 	"slices"
 
 	"github.com/freshetdb/freshet/internal/auth"
-	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/lake"
-	"github.com/freshetdb/freshet/internal/sql/syntax"
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
 // Placed implements bind.Session.
 func (r *run) Placed(table *catalog.Table) map[string]bool {
 	return r.transaction.Snapshot().Table(table.ID).Lake.Clone().Placed
-}
-
-// PrepareVolume implements bind.Session. It asks the store, so that a mistake shows now and not at a publish.
-func (r *run) PrepareVolume(volume *catalog.Volume, given map[string]string) error {
-	properties, _ := lake.Unseal(r.service.Vault, volume) // what does not open must be given again
-	// Another endpoint must not get the secrets that another user stored.
-	if slices.ContainsFunc(slices.Collect(maps.Keys(given)), func(name string) bool { return given[name] != properties[name] }) {
-		maps.DeleteFunc(properties, syntax.IsSecret)
-	}
-	if maps.Copy(properties, given); volume.Type == "HDFS" && properties["username"]+properties["hadoop.username"] == "" {
-		properties["username"] = r.rights.Name
-	}
-	store, root, err := blob.OpenRemote(r.ctx, volume.Location, properties, "")
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	if _, err := store.Glob(r.ctx, root+"/freshet-*"); err != nil {
-		return err
-	}
-	volume.Properties = maps.Clone(properties)
-	maps.DeleteFunc(volume.Properties, syntax.IsSecret)
-	maps.DeleteFunc(properties, func(name, value string) bool { return !syntax.IsSecret(name, value) })
-	lake.Seal(r.service.Vault, volume, properties)
-	return nil
 }
 
 // Namespaces lists the databases that the user may enter.

@@ -1,0 +1,110 @@
+package blob
+
+import (
+	"context"
+	"io"
+	"path"
+	"sync"
+
+	"github.com/freshetdb/freshet/internal/fault"
+)
+
+// Link is a folder of a store that is opened at the first need, and again after a failure.
+type Link struct {
+	// Title starts the message of each failure.
+	Title string
+	Open  func() (store Store, root string, err error)
+
+	mutex sync.Mutex
+	store Store
+	root  string
+	// fetches has a token for each that is running.
+	fetches chan struct{}
+}
+
+// maxFetches is how many a link runs at once.
+const maxFetches = 64
+
+// Close closes the store, if it is open.
+func (l *Link) Close() { l.drop(nil) }
+
+// drop closes the store, if it is the given one or none is given.
+func (l *Link) drop(failed Store) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.store != nil && (failed == nil || l.store == failed) {
+		l.store.Close()
+		l.store = nil
+	}
+}
+
+func (l *Link) current() (store Store, root string, err error) {
+	l.mutex.Lock()
+	store, root = l.store, l.root
+	if l.mutex.Unlock(); store != nil {
+		return store, root, nil
+	}
+	// Those who wait for a store that is down must not wait in turn.
+	if store, root, err = l.Open(); err != nil {
+		return nil, "", err
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.store != nil {
+		store.Close()
+	} else {
+		l.store, l.root = store, root
+	}
+	return l.store, l.root, nil
+}
+
+// Use runs work that may be repeated. It tries a second store, as the connections of one that was kept may have ended.
+func (l *Link) Use(ctx context.Context, work func(store Store, root string) error) (err error) {
+	for range 2 {
+		store, root, unopened := l.current()
+		if err = unopened; err != nil {
+			break
+		}
+		if err = work(store, root); ctx.Err() != nil {
+			break
+		}
+		if fault.Is(err, fault.Remote) || fault.Is(err, fault.Timeout) {
+			l.drop(store)
+		}
+		if !fault.Is(err, fault.Remote) {
+			break
+		}
+	}
+	if err == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	failure := fault.From(err)
+	return fault.New(failure.Class, "%s: %s", l.Title, failure.Message)
+}
+
+// Fetch writes some bytes of an object to a place in a file, and returns the version that they are of.
+func (l *Link) Fetch(ctx context.Context, object Object, offset, length int64, into io.WriterAt, at int64) (version string, err error) {
+	if l.mutex.Lock(); l.fetches == nil {
+		l.fetches = make(chan struct{}, maxFetches)
+	}
+	l.mutex.Unlock()
+	select {
+	case l.fetches <- struct{}{}:
+		defer func() { <-l.fetches }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	err = l.Use(ctx, func(store Store, root string) (err error) {
+		rooted, content := object, io.ReadCloser(nil)
+		if root != "" {
+			rooted.Key = path.Join(root, object.Key)
+		}
+		if content, version, err = store.Read(ctx, rooted, offset, length); err != nil {
+			return err
+		}
+		defer content.Close()
+		_, err = io.CopyBuffer(io.NewOffsetWriter(into, at), content, make([]byte, min(length+1, 256<<10)))
+		return err
+	})
+	return version, err
+}
