@@ -32,14 +32,15 @@ type coldBench struct {
 	*bench
 	*pair
 	queries []string
-	dataDir string
-	server  *rig.Process
-	db      *sql.DB
+	// database is the one that the second server is asked about.
+	dataDir, database string
+	server            *rig.Process
+	db                *sql.DB
 }
 
-// cold times TPC-H on the same tables hot and cold, and in Trino on the cold ones' files.
-func (b *bench) cold(p *pair) (err error) {
-	c := &coldBench{bench: b, pair: p, dataDir: filepath.Join(b.dir, "pair", "cold")}
+// cold times TPC-H on the same tables hot and cold, or else external, and in Trino on the same files.
+func (b *bench) cold(p *pair, external bool) (err error) {
+	c := &coldBench{bench: b, pair: p, dataDir: filepath.Join(b.dir, "pair", "cold"), database: "bench"}
 	tools, err := filepath.Abs(b.tools)
 	if err != nil {
 		return err
@@ -67,11 +68,14 @@ func (b *bench) cold(p *pair) (err error) {
 		proxy.ServeHTTP(w, r)
 	}))
 	defer slow.Close()
+	if external {
+		return c.external(tools, minio.URL, slow.URL, func() error { return c.timeWarm(&requests, true) })
+	}
 	for _, endpoint := range []string{minio.URL, slow.URL} {
 		if endpoint == slow.URL {
 			fmt.Printf("with %v added to each request\n", storeDelay)
 		}
-		if err := cmp.Or(c.timeEmpty(endpoint), c.timeWarm(&requests, endpoint == slow.URL), c.timeTrino(tools, endpoint)); err != nil {
+		if err := cmp.Or(c.timeEmpty(endpoint), c.timeWarm(&requests, endpoint == slow.URL), c.timeTrino(tools, rig.TrinoLake(c.server.URL, endpoint))); err != nil {
 			return err
 		}
 	}
@@ -81,7 +85,7 @@ func (b *bench) cold(p *pair) (err error) {
 // restart starts the server with an empty cache, and reads its hot tables.
 func (c *coldBench) restart(endpoint string) (err error) {
 	if c.server != nil {
-		err = errors.Join(c.db.Close(), c.server.Stop(), os.RemoveAll(filepath.Join(c.dataDir, "cache")))
+		err = errors.Join(c.db.Close(), c.server.Stop(), os.RemoveAll(filepath.Join(c.dataDir, "cache")), os.RemoveAll(filepath.Join(c.dataDir, "VISITS")))
 	}
 	for name, value := range rig.S3Environment(endpoint) {
 		err = errors.Join(err, os.Setenv(name, value))
@@ -93,13 +97,13 @@ func (c *coldBench) restart(endpoint string) (err error) {
 	if c.server, err = rig.Serve(c.binary, c.dataDir, "--import-dir", c.files, "--memory-limit", c.memoryLimit, "--lake", "s3://bucket"); err != nil {
 		return err
 	}
-	c.db = rig.Connect(c.server.SQLAddress, "bench")
+	c.db = rig.Connect(c.server.SQLAddress, c.database)
 	if !filled {
 		admin := rig.Connect(c.server.SQLAddress, "")
 		return errors.Join(rig.Exec(admin, "CREATE DATABASE bench"), admin.Close())
 	}
 	for _, t := range rig.Tables {
-		if coldTables[t.Name] == "" {
+		if coldTables[t.Name] == "" && c.database == "bench" {
 			err = cmp.Or(err, drain(c.db, fmt.Sprintf("SELECT max(length(concat(%s))) FROM %s", t.Names(), t.Name)))
 		}
 	}
@@ -181,16 +185,24 @@ func (c *coldBench) timeWarm(requests *atomic.Int64, counted bool) error {
 
 var groupedByAlias = regexp.MustCompile(`GROUP BY\s+supplier_no`)
 
-func (c *coldBench) timeTrino(tools, endpoint string) error {
+func (c *coldBench) withTrino(tools string, files map[string]string, use func(*rig.Service) error) error {
 	dir, err := os.MkdirTemp(c.dir, "trino")
 	if err != nil {
 		return err
 	}
-	trino, err := rig.StartTrino(tools, dir, rig.TrinoLake(c.server.URL, endpoint))
+	trino, err := rig.StartTrino(tools, dir, files)
 	if err != nil {
 		return err
 	}
 	defer trino.Stop()
+	return use(trino)
+}
+
+func (c *coldBench) timeTrino(tools string, files map[string]string) error {
+	return c.withTrino(tools, files, c.compareTrino)
+}
+
+func (c *coldBench) compareTrino(trino *rig.Service) error {
 	return c.compare("Trino, the better of two", func(query string) (best time.Duration, err error) {
 		want, err := rig.Fetch(c.ours, query)
 		// Trino does not group by an alias, as query 15 does.

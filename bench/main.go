@@ -45,7 +45,8 @@ var parts = []struct {
 	{"kafka", (*bench).kafka},
 	{"tpch", (*bench).tpch},
 	{"tpcds", (*bench).tpcds},
-	{"cold", (*bench).cold},
+	{"cold", func(b *bench, p *pair) error { return b.cold(p, false) }},
+	{"external", func(b *bench, p *pair) error { return b.cold(p, true) }},
 	{"stream", (*bench).stream},
 	{"sizes", (*bench).sizes},
 	{"ssb", (*bench).ssb},
@@ -62,7 +63,7 @@ func main() {
 	flag.StringVar(&b.memoryLimit, "memory-limit", "", "Freshet's --memory-limit")
 	flag.StringVar(&b.chdb, "chdb", "", "a directory in which npm has installed chdb, to time TPC-H and SSB in ClickHouse too")
 	flag.StringVar(&b.mariadb, "mariadb", "", "a MariaDB database, such as root@tcp(127.0.0.1:3306)/bench, as a peer for stream and oltp")
-	flag.StringVar(&b.tools, "tools", ".tools/clients", "where test/clients/install has put MinIO and Trino, for the part cold")
+	flag.StringVar(&b.tools, "tools", ".tools/clients", "where test/clients/install has put MinIO and Trino, for the parts cold and external")
 	work := flag.String("dir", filepath.Join(os.TempDir(), "freshet-bench"), "a working directory, on the disk to be measured")
 	only := flag.String("only", "headline,writes,load,streamload,bodies,kafka,tpch,tpcds,stream,sizes,ssb,oltp,mixed,restart", "the parts to run")
 	flag.Parse()

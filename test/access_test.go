@@ -128,6 +128,21 @@ var needs = [][]string{
 	{"DROP STORAGE VOLUME IF EXISTS $", "DROP ON ALL STORAGE VOLUMES"},
 	{"DESC STORAGE VOLUME builtin_storage_volume", "USAGE ON ALL STORAGE VOLUMES"},
 	{"SET builtin_storage_volume AS DEFAULT STORAGE VOLUME", "OPERATE ON SYSTEM", "ALTER ON ALL STORAGE VOLUMES"},
+	{"SELECT * FROM zql.d.zqt", "SELECT ON zql.d.zqt"},
+	{"SELECT * FROM zql.d.zqt", "SELECT ON ALL TABLES IN DATABASE zql.d"},
+	{"CACHE SELECT * FROM zql.d.zqt", "SELECT ON CATALOG zql"},
+	{`INSERT INTO FILES("path" = "$/", "format" = "csv") SELECT * FROM zql.d.zqt`, "FILE ON SYSTEM", "SELECT ON zql.d.zqt", "EXPORT ON zql.d.zqt"},
+	{"REFRESH EXTERNAL TABLE zql.d.zqt", "SELECT ON zql.d.zqt"},
+	{"SHOW PARTITIONS FROM zql.d.zqt", "SELECT ON zql.d.zqt"},
+	{"DESC zql.d.zqt", "EXPORT ON zql.d.zqt"},
+	{"SHOW TABLES FROM zql.d", "SELECT ON zql.d.zqt"},
+	{"SHOW DATABASES FROM zql", "USAGE ON CATALOG zql"},
+	{"SET CATALOG zql", "USAGE ON CATALOG zql"},
+	{"SHOW CREATE CATALOG zql", "USAGE ON CATALOG zql"},
+	{"ALTER CATALOG zql COMMENT 'x'", "ALTER ON CATALOG zql", "URL ON SYSTEM"},
+	{"DROP CATALOG IF EXISTS $", "DROP ON ALL CATALOGS"},
+	{"CREATE MOUNT $ LOCATION 'IMPORTS'", "CREATE MOUNT ON SYSTEM", "FILE ON SYSTEM"},
+	{"DROP MOUNT IF EXISTS $", "DROP ON ALL MOUNTS"},
 	{"CREATE USER $x", "user_admin"},
 	{"SET PASSWORD FOR $ = 'x'", "user_admin"},
 	{"SET PROPERTY FOR $ 'max_user_connections' = '1'", "user_admin"},
@@ -148,11 +163,21 @@ func (s *server) guard(name string) *sql.DB {
 	return root
 }
 
+// guardLake makes the catalog zql with a table that has been read, and the mount zqf.
+func (s *server) guardLake(t *testing.T) {
+	h := startHive(t)
+	h.create("zqt", textTable, "zqk int", "zqp int")
+	h.write("zqt", "zqp=1", "f", []byte("1"))
+	check(t, rig.Exec(s.login("root", rig.Password), h.catalog("zql", ""), "SELECT * FROM zql.d.zqt", "CREATE MOUNT zqf LOCATION '"+s.ImportDir()+"'"))
+}
+
 func TestEachStatementNeedsItsPrivileges(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	s.parquet("f.parquet", "SELECT 1")
+	s.guardLake(t)
 	for i, entry := range needs {
+		entry = append([]string{strings.ReplaceAll(entry[0], "IMPORTS", s.ImportDir())}, entry[1:]...)
 		name := fmt.Sprint("zq", i, "a")
 		statement, grants, user := strings.ReplaceAll(entry[0], "$", name), entry[1:], fmt.Sprint("u", i)
 		root := s.guard(name)
@@ -231,6 +256,7 @@ func TestNoListingTellsOfWhatIsClosed(t *testing.T) {
 		"CREATE VIEW d.zqw AS SELECT 1", "CREATE VIEW d.w AS SELECT 1 AS k FROM d.zqt", "CREATE MATERIALIZED VIEW d.zqc AS SELECT count(*) AS zq FROM d.t",
 		"ALTER TABLE d.zqt ADD COLUMN zqv INT", "GRANT SELECT ON d.t TO u", "GRANT SELECT ON d.w TO u", "CREATE ACCESS KEY FOR zq"))
 	session(t, s.login("zq", "zq"), "USE zq", "SELECT * FROM zqt")
+	s.guardLake(t)
 	statements := []string{"SELECT * FROM d.w", "SELECT count(*) FROM d.t", "EXPLAIN SELECT count(*) FROM d.t", "EXPLAIN SELECT k FROM d.t"}
 	for _, topic := range inSource(t, "show.go", `"([A-Z ]+)": +\{`) {
 		for _, subject := range []string{"", " FROM d", " FROM d.t", " FROM d.w", " d.t", " d.w"} {

@@ -3,6 +3,7 @@ package test
 import (
 	"bytes"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"maps"
 	"net/http"
@@ -22,6 +23,8 @@ type bucket struct {
 	requests, sent atomic.Int64
 	// fault, if set, is asked before each request is carried out and after. If it gives true the request is refused.
 	fault atomic.Pointer[func() bool]
+	// intercept, if set, may answer a request in its place.
+	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
 
 	mutex   sync.Mutex
 	objects map[string][]byte
@@ -37,7 +40,7 @@ func startBucket(t *testing.T) *bucket {
 
 // volume returns the statement that makes the bucket a storage volume.
 func (b *bucket) volume(name string) string {
-	return fmt.Sprintf(`CREATE STORAGE VOLUME %s TYPE = S3 LOCATIONS = ("s3://b/lake") PROPERTIES ("aws.s3.endpoint" = %q, "aws.s3.access_key" = "k", "aws.s3.secret_key" = "hush")`, name, b.url)
+	return fmt.Sprintf(`CREATE STORAGE VOLUME %s TYPE = S3 LOCATIONS = ("s3://b/lake") PROPERTIES (%s)`, name, b.properties())
 }
 
 // asDefault returns those that make it the default one.
@@ -53,6 +56,9 @@ func (b *bucket) keys(suffix string) []string {
 
 func (b *bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	b.requests.Add(1)
+	if intercept := b.intercept.Load(); intercept != nil && (*intercept)(w, r) {
+		return
+	}
 	answer := httptest.NewRecorder()
 	fails := func() bool { fault := b.fault.Load(); return fault != nil && (*fault)() }
 	body, err := io.ReadAll(r.Body)
@@ -80,19 +86,52 @@ func (b *bucket) carryOut(w http.ResponseWriter, r *http.Request, body []byte) b
 		delete(b.objects, key)
 		return true
 	case r.URL.Query().Has("list-type"):
-		listed := map[string]bool{}
-		for key, content := range b.objects {
-			if rest, inside := strings.CutPrefix(key, prefix); inside && strings.Contains(rest, "/") {
-				listed["<CommonPrefixes><Prefix>"+prefix+rest[:strings.Index(rest, "/")+1]+"</Prefix></CommonPrefixes>"] = true
-			} else if inside {
-				listed[fmt.Sprintf("<Contents><Key>%s</Key><Size>%d</Size></Contents>", key, len(content))] = true
-			}
-		}
-		fmt.Fprint(w, "<ListBucketResult>", strings.Join(slices.Sorted(maps.Keys(listed)), ""), "</ListBucketResult>")
+		b.list(w, prefix, r.URL.Query().Has("delimiter"), r.URL.Query().Get("continuation-token"))
 	case found:
+		w.Header().Set("ETag", tagOf(content))
 		http.ServeContent(w, r, key, time.Time{}, bytes.NewReader(content))
 	default:
 		http.Error(w, "<Error><Code>NoSuchKey</Code></Error>", http.StatusNotFound)
 	}
 	return false
+}
+
+func tagOf(content []byte) string { return fmt.Sprintf(`"%x"`, crc32.ChecksumIEEE(content)) }
+
+// pageKeys is few, so that most listings have several pages.
+const pageKeys = 5
+
+func (b *bucket) list(w io.Writer, prefix string, delimited bool, after string) {
+	listed := map[string]string{}
+	for key, content := range b.objects {
+		if rest, inside := strings.CutPrefix(key, prefix); inside && delimited && strings.Contains(rest, "/") {
+			folder := prefix + rest[:strings.Index(rest, "/")+1]
+			listed[folder] = "<CommonPrefixes><Prefix>" + folder + "</Prefix></CommonPrefixes>"
+		} else if inside && key > after {
+			listed[key] = fmt.Sprintf("<Contents><Key>%s</Key><Size>%d</Size><ETag>%s</ETag></Contents>", key, len(content), tagOf(content))
+		}
+	}
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(listed)), func(key string) bool { return key <= after })
+	fmt.Fprint(w, "<ListBucketResult>")
+	for _, key := range keys[:min(len(keys), pageKeys)] {
+		fmt.Fprint(w, listed[key])
+	}
+	if len(keys) > pageKeys {
+		fmt.Fprintf(w, "<IsTruncated>true</IsTruncated><NextContinuationToken>%s</NextContinuationToken>", keys[pageKeys-1])
+	}
+	fmt.Fprint(w, "</ListBucketResult>")
+}
+
+// put replaces an object, or deletes it for nil.
+func (b *bucket) put(key string, content []byte) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if b.objects[key] = content; content == nil {
+		delete(b.objects, key)
+	}
+}
+
+// properties are those that reach the bucket.
+func (b *bucket) properties() string {
+	return fmt.Sprintf(`"aws.s3.endpoint" = %q, "aws.s3.access_key" = "k", "aws.s3.secret_key" = "hush"`, b.url)
 }

@@ -133,7 +133,8 @@ func TestTokens(t *testing.T) {
 func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	check(t, rig.Exec(s.guard("zq"), "CREATE USER u IDENTIFIED BY 'p'", "GRANT SELECT, INSERT, DELETE ON zq.zqm TO zq", "ALTER TABLE zq.zqm PUBLISH"))
+	check(t, rig.Exec(s.guard("zq"), "CREATE USER u IDENTIFIED BY 'p'", "GRANT SELECT, INSERT, DELETE ON zq.zqm TO zq", "ALTER TABLE zq.zqm PUBLISH",
+		"CREATE MOUNT zqf LOCATION '"+s.ImportDir()+"'", "GRANT READ ON MOUNT zqf TO zq"))
 	description, err := openapi3.NewLoader().LoadFromData([]byte(strings.TrimPrefix(s.request("GET", "/api/openapi.json", rig.Password, ""), "200 ")))
 	check(t, err)
 	check(t, description.Validate(t.Context()))
@@ -157,6 +158,20 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 		"POST /api/transaction/commit":       {"", "401 403 200"},
 		"POST /api/transaction/rollback":     {"", "401 403 200"},
 
+		"GET /api/mounts":             {"", "401 200 200"},
+		"PUT /api/mounts/{name}":      {`{"url": "file:///", "readOnly": true, "options": {}}`, "401 403 403"},
+		"DELETE /api/mounts/{name}":   {"", "401 403 403"},
+		"GET /api/files":              {"", "401 403 200"},
+		"GET /api/cache/status":       {"", "401 403 200"},
+		"POST /api/cache/load":        {`{"path": "/zqf"}`, "401 403 202"},
+		"POST /api/cache/free":        {`{"path": "/zqf"}`, "401 403 403"},
+		"POST /api/cache/pin":         {`{"path": "/zqf"}`, "401 403 403"},
+		"POST /api/cache/unpin":       {`{"table": "c.d.t", "partitions": ["p=1"]}`, "401 403 403"},
+		"GET /api/cache/jobs/{id}":    {"", "401 400 400"},
+		"DELETE /api/cache/jobs/{id}": {"", "401 400 400"},
+		"GET /api/cache/hot-tables":   {"", "401 200 200"},
+		"POST /api/cache/hot-tables":  {"", "401 403 403"},
+
 		"POST /iceberg/v1/oauth/tokens":                         {"", "400 400 400"},
 		"GET /iceberg/v1/config":                                {"", "401 200 200"},
 		"GET /iceberg/v1/namespaces":                            {"", "401 200 200"},
@@ -164,7 +179,8 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 		"GET /iceberg/v1/namespaces/{namespace}/tables":         {"", "401 404 200"},
 		"GET /iceberg/v1/namespaces/{namespace}/tables/{table}": {"", "401 404 200"},
 	}
-	paths := strings.NewReplacer("{id}", opened.ID, "{db}", "zq", "{namespace}", "zq", "{table}", "zqm", "_state", "_state?label=l")
+	paths := strings.NewReplacer("{id}", opened.ID, "{db}", "zq", "{namespace}", "zq", "{table}", "zqm", "_state", "_state?label=l",
+		"{name}", "zqf", "/files", "/files?path=/zqf", "/status", "/status?path=/zqf")
 	conforms := func(content openapi3.Content, text string) {
 		var value any
 		check(t, json.Unmarshal([]byte(text), &value))

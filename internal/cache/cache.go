@@ -15,7 +15,7 @@ var ErrCrowded = errors.New("the cache is crowded")
 
 // Cache is a directory of entries. Each is a sparse file of one version of an object.
 //
-// Kept entries are never evicted, and take up to three quarters of the capacity. The rest is the room of all others.
+// Kept entries are never evicted, and take up to seven eighths of the capacity. The rest is the room of all others.
 // Such an entry is on probation until a second Visit finds it. Those on probation are evicted first while the
 // protected ones take under three quarters of the room, so a large scan cannot push out what is in use.
 type Cache struct {
@@ -73,16 +73,19 @@ func (c *Cache) Names(prefix string) (names []string) {
 	return names
 }
 
-// BytesOf returns the room of the entries whose names match. match must not use the cache.
-func (c *Cache) BytesOf(match func(name string) bool) (bytes int64) {
+// BytesOf returns the room of the entries whose names match, and of the protected ones among those. match must not use the cache.
+func (c *Cache) BytesOf(match func(name string) bool) (bytes, protected int64) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for name, e := range c.entries {
-		if match(name) {
-			bytes += e.bytes
+		if !match(name) {
+			continue
+		}
+		if bytes += e.bytes; e.queue == &c.protected {
+			protected += e.bytes
 		}
 	}
-	return bytes
+	return bytes, protected
 }
 
 // Lease keeps an entry's file in place.
@@ -152,6 +155,13 @@ func (l *Lease) touch(visit *Visit) {
 	}
 	l.move(to)
 	l.visit = visit
+}
+
+// IsKept reports whether the entry stays without the lease too.
+func (l *Lease) IsKept() bool {
+	l.cache.mutex.Lock()
+	defer l.cache.mutex.Unlock()
+	return l.queue == &l.cache.kept
 }
 
 // OnEviction has a function called before the entry's file is deleted. It must not use the cache.

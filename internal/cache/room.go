@@ -17,7 +17,7 @@ const patience = 30 * time.Second
 func most(bytes int64) int64 { return bytes / 4 * 3 }
 
 // Keepable returns how much may be kept.
-func (c *Cache) Keepable() int64 { return most(c.capacity) }
+func (c *Cache) Keepable() int64 { return c.capacity / 8 * 7 }
 
 // Keep says which entries, present and future, are not to be evicted, as far as they fit. keeps must not use the cache.
 func (c *Cache) Keep(keeps func(name string) bool) {

@@ -52,7 +52,7 @@ func (t *Table) copyable() *scan.Table {
 				sizes = append(sizes, file.Size*textFactor*int64(len(ordinals))/int64(len(t.fields)))
 				continue
 			}
-			found, err := t.footerOf(ctx, file)
+			found, err := t.footerOf(ctx, file, false)
 			if err != nil {
 				return nil, err
 			}

@@ -19,7 +19,7 @@ import (
 const (
 	// A Parquet file ends with its footer, the footer's length and a mark.
 	endMark, endBytes = "PAR1", 8
-	// guessedBytes of a file's end are fetched before that length is known.
+	// Up to guessedBytes of a file's end are fetched before that length is known.
 	guessedBytes   = 64 << 10
 	maxFooterBytes = 256 << 20
 )
@@ -56,7 +56,8 @@ func newFooters(count int) *footers {
 
 func footerKey(file *File) string { return fmt.Sprint(file.Name, file.Size, " ", file.Version) }
 
-func (t *Table) footerOf(ctx context.Context, file *File) (*footer, error) {
+// footerOf puts the end of the file into the cache if keep is set.
+func (t *Table) footerOf(ctx context.Context, file *File, keep bool) (*footer, error) {
 	if found, known := t.catalog.footers.Get(footerKey(file)); known {
 		return found, nil
 	}
@@ -71,7 +72,7 @@ func (t *Table) footerOf(ctx context.Context, file *File) (*footer, error) {
 	last := func(bytes int64) cache.Span {
 		return cache.Span{Offset: max(file.Size-bytes, 0), Length: min(bytes, file.Size)}
 	}
-	tail, err := file.ReadSpan(ctx, last(guessedBytes))
+	tail, err := file.ReadSpan(ctx, last(min(guessedBytes, file.Size/64+guessedBytes/16)), keep)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +88,7 @@ func (t *Table) footerOf(ctx context.Context, file *File) (*footer, error) {
 	if length > min(file.Size, maxFooterBytes) {
 		return nil, invalid("its footer is too long")
 	} else if length > int64(len(tail)) {
-		if tail, err = file.ReadSpan(ctx, last(length)); err != nil {
+		if tail, err = file.ReadSpan(ctx, last(length), keep); err != nil {
 			return nil, err
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	footersAtOnce = 64
+	footersAtOnce, footerRoom = 64, 4 * cache.BlockBytes
 	// Each file of which only some row groups are read is a branch of a union, so a scan has at most maxPartial, those that save most.
 	maxPartial = 16
 	// A file is read in several parts if it lacks more than one part in splitShare of the cache's room.
@@ -106,11 +106,14 @@ func (r *reader) narrowed(p *part) *part {
 
 func (r *reader) partsOf(files []*File, outputs []output) ([]*part, error) {
 	whole := make([]*part, len(files))
+	// The ends of more files than that would be evicted before their turn.
+	room, spare := r.catalog.Cache.Room()
+	keep := int64(len(files))*footerRoom < spare
 	fetching, ctx := errgroup.WithContext(r.ctx)
 	fetching.SetLimit(footersAtOnce)
 	for i := 0; i < len(files) && ctx.Err() == nil; i++ {
 		fetching.Go(func() error {
-			found, err := r.footerOf(ctx, files[i])
+			found, err := r.footerOf(ctx, files[i], keep)
 			if err == nil {
 				whole[i] = newPart(files[i], found, found.placesOf(outputs), 0, len(found.groups))
 			}
@@ -131,7 +134,6 @@ func (r *reader) partsOf(files []*File, outputs []output) ([]*part, error) {
 		narrow[i] = whole[i]
 	}
 	var parts []*part
-	room, _ := r.catalog.Cache.Room()
 	for _, p := range narrow {
 		if p.rows > 0 {
 			parts, r.noted = append(parts, p.split(room/splitShare)...), append(r.noted, scan.File{Key: p.key, Rows: p.rows})

@@ -83,7 +83,7 @@ func (s *selection) take(ctx context.Context, p *Partition, rows int64) (int64, 
 			continue
 		}
 		if s.files = append(s.files, file); s.Rows > 0 && file.deletes == nil && file.text == nil {
-			found, err := s.footerOf(ctx, file)
+			found, err := s.footerOf(ctx, file, true)
 			if err != nil {
 				return 0, err
 			}

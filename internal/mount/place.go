@@ -142,14 +142,21 @@ func (f File) Prefetch(ctx context.Context) {
 	}
 }
 
-// ReadSpan returns some of the file's bytes, through the cache.
-func (f File) ReadSpan(ctx context.Context, span cache.Span) ([]byte, error) {
-	content := make([]byte, span.Length)
+// ReadSpan returns some of the file's bytes. If the cache lacks them, they go into it only if they are to be kept and it has room to spare.
+func (f File) ReadSpan(ctx context.Context, span cache.Span, keep bool) ([]byte, error) {
+	content := make(buffer, span.Length)
 	if span.Length == 0 {
 		return content, nil
 	}
-	lease, err := f.Hold(ctx, cache.Brief, span)
-	if err != nil {
+	lease, err := (*cache.Lease)(nil), cache.ErrCrowded
+	if keep || f.Lacking(span) == 0 {
+		lease, err = f.Hold(ctx, cache.Held, span)
+	}
+	if errors.Is(err, cache.ErrCrowded) {
+		f.cache.CountPassing(ctx, span.Length)
+		_, err = f.Link.Fetch(ctx, f.Object.Object, span.Offset, span.Length, content, 0)
+		return content, err
+	} else if err != nil {
 		return nil, err
 	}
 	defer lease.Release()
@@ -195,3 +202,8 @@ func (l leased) Close() error {
 	defer l.lease.Release()
 	return l.File.Close()
 }
+
+// buffer is as long as what is written to it.
+type buffer []byte
+
+func (b buffer) WriteAt(data []byte, offset int64) (int, error) { return copy(b[offset:], data), nil }

@@ -60,7 +60,7 @@ func (r Read[P]) Sources(ctx context.Context, s *Scanner, inputs *engine.Inputs)
 	if len(r.Parts) == 0 {
 		return nil, nil
 	} else if room, _ := s.Cache.Room(); lacking > room/2 {
-		return r.streamed(ctx, s, inputs), nil
+		return r.partlyStreamed(ctx, s, inputs), nil
 	}
 	leases, paths := make([]*cache.Lease, len(r.Parts)), make([]string, len(r.Parts))
 	release := func() {
@@ -80,13 +80,36 @@ func (r Read[P]) Sources(ctx context.Context, s *Scanner, inputs *engine.Inputs)
 	}
 	if err := fetching.Wait(); errors.Is(err, cache.ErrCrowded) {
 		release()
-		return r.streamed(ctx, s, inputs), nil
+		return r.partlyStreamed(ctx, s, inputs), nil
 	} else if inputs.Defer(release); err != nil {
 		return nil, err
 	} else if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	return r.Spell(r.Parts, paths), nil
+}
+
+// partlyStreamed holds just the parts that the cache keeps, which takes no room from others.
+func (r Read[P]) partlyStreamed(ctx context.Context, s *Scanner, inputs *engine.Inputs) (sources []string) {
+	var kept, others []P
+	var paths []string
+	for _, p := range r.Parts {
+		if _, _, lacking := p.Size(); lacking > 0 {
+			others = append(others, p)
+		} else if lease, err := p.Lease(ctx, cache.Held); err != nil {
+			others = append(others, p) // a failure comes again in its turn
+		} else if !lease.IsKept() {
+			lease.Release()
+			others = append(others, p)
+		} else {
+			inputs.Defer(lease.Release)
+			kept, paths = append(kept, p), append(paths, lease.Path)
+		}
+	}
+	if sources, r.Parts = r.Spell(kept, paths), others; others == nil {
+		return sources
+	}
+	return append(sources, r.streamed(ctx, s, inputs))
 }
 
 // Alike cuts parts, with their paths, into the groups that have one key, in the order of their first ones.

@@ -2,19 +2,21 @@ package scan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/cache"
 	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
 // aheadShare is the part of the cache's room that a stream fetches ahead.
 const aheadShare = 8
 
-// stream is one pass over parts that do not fit the cache together. It runs a query on each in turn, and holds just that one.
+// stream is one pass over parts that do not fit the cache together. It runs a query on a few at a time, and holds just those.
 // Those that follow are fetched meanwhile and let go, so that a pass which is paused keeps nobody waiting for them.
 type stream[P Part] struct {
 	*Scanner
@@ -24,11 +26,11 @@ type stream[P Part] struct {
 	// ahead has, for each of the first parts, a channel that is closed once it has been fetched.
 	ahead []chan struct{}
 
-	lease   *cache.Lease
+	leases  []*cache.Lease
 	current *engine.Stream
 }
 
-func (r Read[P]) streamed(ctx context.Context, scanner *Scanner, inputs *engine.Inputs) []string {
+func (r Read[P]) streamed(ctx context.Context, scanner *Scanner, inputs *engine.Inputs) string {
 	r.Types = append(slices.Clip(r.Types), types.Of(types.Boolean))
 	var total int64
 	for _, p := range r.Parts {
@@ -40,7 +42,7 @@ func (r Read[P]) streamed(ctx context.Context, scanner *Scanner, inputs *engine.
 		s.ctx, s.stop = context.WithCancel(ctx)
 		return s
 	})
-	return []string{fmt.Sprintf("%s AS streamed(%s)", feed, strings.Join(append(slices.Clip(r.Names), "constant"), ", "))}
+	return fmt.Sprintf("(FROM %s AS streamed(%s))", feed, strings.Join(append(slices.Clip(r.Names), "constant"), ", "))
 }
 
 // Next implements engine.Feed.
@@ -53,18 +55,18 @@ func (s *stream[P]) Next() (*engine.Batch, error) {
 				return &engine.Batch{Chunk: *chunk}, nil
 			}
 		}
-		if s.endPart(); len(s.Parts) == 0 {
+		if s.endParts(); len(s.Parts) == 0 {
 			return nil, nil
 		}
-		if err := s.startPart(); err != nil {
+		if err := s.startParts(); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (s *stream[P]) startPart() (err error) {
+func (s *stream[P]) startParts() (err error) {
 	room, _ := s.Cache.Room()
-	for i, total := 0, int64(0); i < min(len(s.Parts), PartsAtOnce) && total < room/aheadShare; i++ {
+	for i, total := 0, int64(0); i < min(len(s.Parts), 2*PartsAtOnce) && total < room/aheadShare; i++ {
 		_, bytes, _ := s.Parts[i].Size()
 		if total += bytes; i < len(s.ahead) {
 			continue
@@ -79,23 +81,32 @@ func (s *stream[P]) startPart() (err error) {
 			}
 		}()
 	}
-	<-s.ahead[0]
-	next := s.Parts[:1]
-	s.Parts, s.ahead = s.Parts[1:], s.ahead[1:]
-	if s.lease, err = next[0].Lease(s.ctx, cache.Brief); err == nil {
-		s.current, err = s.Store.Engine.Start(s.ctx, engine.Query{SQL: "FROM " + s.Spell(next, []string{s.lease.Path})[0], Schema: s.Types})
+	// Only the first may wait for room, as it holds nothing meanwhile.
+	var paths []string
+	for i, use := 0, cache.Brief; i < (len(s.ahead)+1)/2; i, use = i+1, cache.Held {
+		<-s.ahead[i]
+		lease, err := s.Parts[i].Lease(s.ctx, use)
+		if i > 0 && errors.Is(err, cache.ErrCrowded) {
+			break
+		} else if err != nil {
+			return err
+		}
+		s.leases, paths = append(s.leases, lease), append(paths, lease.Path)
 	}
+	sources := s.Spell(s.Parts[:len(paths)], paths)
+	s.Parts, s.ahead = s.Parts[len(paths):], s.ahead[len(paths):]
+	s.current, err = s.Store.Engine.Start(s.ctx, engine.Query{SQL: "FROM " + query.Union(sources), Schema: s.Types})
 	return err
 }
 
-func (s *stream[P]) endPart() {
+func (s *stream[P]) endParts() {
 	if s.current != nil {
 		s.current.Close()
 	}
-	if s.lease != nil {
-		s.lease.Release()
+	for _, lease := range s.leases {
+		lease.Release()
 	}
-	s.current, s.lease = nil, nil
+	s.current, s.leases = nil, nil
 }
 
 // Close implements engine.Feed.
@@ -104,5 +115,5 @@ func (s *stream[P]) Close() {
 	for _, done := range s.ahead {
 		<-done
 	}
-	s.endPart()
+	s.endParts()
 }

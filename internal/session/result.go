@@ -3,8 +3,8 @@ package session
 import (
 	"math"
 
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/query"
-	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
 )
@@ -57,7 +57,7 @@ func (r *Result) Next() ([]types.Row, error) {
 	for i, column := range r.Columns {
 		for at := 0; column.Type.IsFloat() && at < len(rows); at++ {
 			if f := rows[at][i].Float(); math.IsInf(f, 0) || math.IsNaN(f) {
-				rows, err = nil, function.ErrOverflow
+				rows, err = nil, errNotFinite
 			}
 		}
 	}
@@ -73,3 +73,5 @@ func (r *Result) Close() {
 		r.rows = nil
 	}
 }
+
+var errNotFinite = fault.New(fault.OutOfRange, "a computed value is out of the range of its type, or a file has a NaN or an infinity")

@@ -34,7 +34,7 @@ type settings struct {
 
 var defaultSettings = settings{
 	autocommit: true, rewrite: true, shortCircuit: true, selectLimit: noLimit, zone: time.UTC, sqlMode: "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES",
-	idleSeconds: 30 * 60, hotPercent: 66,
+	idleSeconds: 30 * 60, hotPercent: 100,
 }
 
 func (s *settings) keep(name string, value types.Constant) {
@@ -191,7 +191,7 @@ func systemVariables() map[string]variable {
 		"query_timeout":            amount(aYear, func(s *settings) *int64 { return &s.timeoutSeconds }),
 		"max_execution_time":       amount(aYear*1000, func(s *settings) *int64 { return &s.timeoutMilliseconds }),
 		"idle_transaction_timeout": amount(aYear, func(s *settings) *int64 { return &s.idleSeconds }),
-		"hot_table_cache_percent":  amount(75, func(s *settings) *int64 { return &s.hotPercent }),
+		"hot_table_cache_percent":  amount(100, func(s *settings) *int64 { return &s.hotPercent }),
 		"query_mem_limit":          amount(noLimit, func(s *settings) *int64 { return &s.memoryBytes }),
 		"resource_group": {
 			get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.group) },

@@ -147,7 +147,7 @@ func (f *follower) consume(ctx context.Context) error {
 	if one, err := f.Named(f.defined.Name); f.kind == auth.Catalog && err == nil {
 		one.Expire(catalog.Name{})
 	}
-	for {
+	for warned := false; ; {
 		messages, err := consumer.Poll(ctx)
 		if err != nil {
 			return err
@@ -157,8 +157,9 @@ func (f *follower) consume(ctx context.Context) error {
 			table, changed := changes(message.Value)
 			if urls = append(urls, changed...); table.Database != "" && table.Name != "" {
 				tables[table] = true
-			} else if changed == nil {
-				f.logger().Warn("a change event names no table and no path", f.kind.Noun(), f.defined.Name, "message", message.String())
+			} else if changed == nil && !warned {
+				warned = true
+				f.logger().Warn("messages that name no table and no path are passed over", f.kind.Noun(), f.defined.Name, "message", message.String())
 			}
 		}
 		if urls = slices.Compact(slices.Sorted(slices.Values(urls))); f.kind == auth.Mount {

@@ -64,6 +64,9 @@ func (k *Keeper) findPins(ctx context.Context) pinned {
 	return found
 }
 
+// mostRequested returns how much all pins together, or one load, may take.
+func (k *Keeper) mostRequested() int64 { return k.Cache.Capacity() / 4 * 3 }
+
 func namesOf(files []mount.File) map[string]bool {
 	names := make(map[string]bool, len(files))
 	for _, file := range files {
@@ -107,10 +110,11 @@ func (s *Selection) isCovered(pin catalog.Pin) bool {
 
 // pin keeps the selection from eviction, now and after restarts. It does not load it.
 func (s *Selection) pin(ctx context.Context, files []mount.File) error {
-	pins, cache := s.keeper.pins(), s.keeper.Cache
+	pins, most := s.keeper.pins(), s.keeper.mostRequested()
+	total, _ := s.keeper.Cache.BytesOf(pins.has)
 	added := footprint(slices.DeleteFunc(slices.Clone(files), func(file mount.File) bool { return pins.has(file.Name) }))
-	if total := added + cache.BytesOf(pins.has); total > cache.Keepable() {
-		return fault.New(fault.Limit, "the pins would take %s, and may take %s, which is three quarters of --cache-size", humanize.IBytes(uint64(total)), humanize.IBytes(uint64(cache.Keepable())))
+	if total += added; total > most {
+		return fault.New(fault.Limit, "the pins would take %s, and may take %s, which is three quarters of --cache-size", humanize.IBytes(uint64(total)), humanize.IBytes(uint64(most)))
 	}
 	return s.changePins(ctx, func(old []catalog.Pin) ([]catalog.Pin, error) {
 		if old = append(slices.DeleteFunc(old, s.isCovered), s.pins()...); len(old) > maxPins {

@@ -71,8 +71,7 @@ func (k *Keeper) Decide(ctx context.Context) {
 	slices.SortStableFunc(candidates, func(a, b *candidate) int {
 		return cmp.Or(cmp.Compare(b.rank, a.rank), strings.Compare(b.Partition, a.Partition))
 	})
-	budget := min(k.Cache.Capacity()/100*k.Percent(), k.Cache.Keepable()-k.Cache.BytesOf(pins.has))
-	kept := p.fit(ctx, candidates, max(budget, 0))
+	kept := p.fit(ctx, candidates, k.budget(pins, candidates))
 	if ctx.Err() != nil {
 		return
 	}
@@ -87,6 +86,26 @@ func (k *Keeper) Decide(ctx context.Context) {
 			k.logger().Warn("hot partitions were not loaded, and will be tried again", "cause", err)
 		}
 	}
+}
+
+// budget leaves room for the pins, and for what else is in use: cold partitions, copies and the files of mounts.
+func (k *Keeper) budget(pins pinned, candidates []*candidate) int64 {
+	const othersShare = 2
+	var folders []string
+	for _, c := range candidates {
+		if !slices.Contains(folders, c.table.Location) {
+			folders = append(folders, c.table.Location)
+		}
+	}
+	for i := range folders {
+		folders[i] = mount.Clean(folders[i])
+	}
+	pinnedBytes, _ := k.Cache.BytesOf(pins.has)
+	_, others := k.Cache.BytesOf(func(name string) bool {
+		return !slices.ContainsFunc(folders, func(folder string) bool { return mount.IsWithin(mount.URLOf(name), folder) })
+	})
+	capacity := k.Cache.Capacity()
+	return max(min(capacity/100*k.Percent(), k.Cache.Keepable()-pinnedBytes-min(others, capacity/othersShare)), 0)
 }
 
 func (p *pass) candidates(ctx context.Context, name Table, f *forecast) (hot []*candidate) {

@@ -166,7 +166,7 @@ func (s *Selection) load(ctx context.Context, visit *cache.Visit, files []mount.
 		return fault.New(fault.Limit, "the cache has no room for all %s of %s; a load may fill three quarters of --cache-size, which is %s, less what is pinned or hot",
 			humanize.IBytes(uint64(footprint(files))), s, humanize.IBytes(uint64(s.keeper.Cache.Capacity())))
 	}
-	if footprint(files) > s.keeper.Cache.Keepable() {
+	if footprint(files) > s.keeper.mostRequested() {
 		return noRoom()
 	}
 	if err := load(ctx, visit, files); err != nil {

@@ -38,6 +38,7 @@ func TestTablesReadAsTheirWritersReadThem(t *testing.T) {
 	for name, value := range rig.S3Environment(o.endpoint) {
 		t.Setenv(name, value)
 	}
+	t.Setenv("JAVA_TOOL_OPTIONS", quickJava)
 	path, err := filepath.Abs(tools)
 	check(t, err)
 	metastore, err := rig.StartMetastore(path, t.TempDir())
@@ -133,7 +134,7 @@ const (
 		CAST(n / 100.0 AS decimal(9, 2)) m, CAST(-n AS decimal(30, 5)) wide, nullif(CAST('é€ ' || CAST(n % 11 AS varchar) AS varchar), 'é€ 3') v,
 		date_add('day', n, DATE '1969-12-01') dated, date_add('hour', n, TIMESTAMP '2026-02-27 23:59:59.000001') moment, to_utf8(CAST(n AS varchar)) bytes,
 		IF(n % 9 > 0, ARRAY[n, NULL]) a, MAP(ARRAY['k', 'l'], ARRAY[ARRAY[n], NULL]) p, CAST(ROW(n, ROW('in', n)) AS ROW(x bigint, y ROW(s varchar, t bigint))) st`
-	everyRead = "id, b, g, f, d, m, wide, v, dated, moment, to_base64(bytes), cardinality(a), element_at(a, 1), element_at(element_at(p, 'k'), 1), st.x, st.y.s"
+	everyRead = "id, b, g, f, if(abs(d) < 1e9, d, NULL), m, wide, v, dated, moment, to_base64(bytes), cardinality(a), element_at(a, 1), element_at(element_at(p, 'k'), 1), st.x, st.y.s"
 	series    = " FROM UNNEST(sequence(0, 299)) u (n)"
 )
 
@@ -142,6 +143,7 @@ func (o *outside) trinoIceberg() {
 		with_timezone(date_add('hour', n, TIMESTAMP '2026-02-27 00:00:00.000000'), 'UTC') instant, CAST(format('00000000-0000-4000-8000-%012d', n) AS uuid) u, TIME '01:02:03.000004' clock` + series)
 	all := "SELECT " + everyRead + ", instant, u, clock FROM iceberg.tests.every"
 	o.likeTrino(all, all+" WHERE id IN (7, 9) AND moment >= TIMESTAMP '2026-02-28 00:00:00'", all+" WHERE m > 2.5 AND wide < -280 AND v >= 'é€ 5' AND dated > DATE '1970-01-01'")
+	o.expectPart("SELECT d FROM iceberg.tests.every WHERE id = 7", "NaN")
 	o.expectPart("EXPLAIN SELECT id FROM iceberg.tests.every WHERE id = 30 AND moment < '2026-03-02'", " 1 of 27 partitions")
 	o.expectPart("SELECT /*+ SET_VAR(time_zone = '+08:00') */ id FROM iceberg.tests.every WHERE instant = '2026-02-28 08:00:00'", "[[24]]")
 
@@ -180,11 +182,13 @@ func (o *outside) trinoHive() {
 }
 
 func (o *outside) pyIceberg() {
-	var rows [][]string
-	check(o.t, json.Unmarshal([]byte(o.run("", tools+"python/bin/python", "write.py", o.metastore, o.endpoint)), &rows))
-	o.expectRows("SELECT * FROM iceberg.tests.python", rows)
-	// PyIceberg does not read equality deletes.
-	o.likeTrino("SELECT * FROM iceberg.tests.python WHERE id BETWEEN 420 AND 430", "SELECT * FROM iceberg.tests.upserted", "SELECT count(*) FROM iceberg.tests.upserted WHERE region = 'eu'")
+	var tables map[string][][]string
+	check(o.t, json.Unmarshal([]byte(o.run("", tools+"python/bin/python", "write.py", o.metastore, o.endpoint)), &tables))
+	for _, name := range []string{"python", "keyed", "mixed"} {
+		o.expectRows("SELECT * FROM iceberg.tests."+name, tables[name])
+	}
+	// PyIceberg does not read equality deletes, nor Trino those by several sets of columns.
+	o.likeTrino("SELECT * FROM iceberg.tests.python WHERE id BETWEEN 420 AND 430", "SELECT * FROM iceberg.tests.keyed", "SELECT count(*) FROM iceberg.tests.keyed WHERE region = 'eu'")
 }
 
 func (o *outside) spark() {
@@ -206,7 +210,7 @@ func (o *outside) spark() {
 		}
 		return rows
 	}
-	values := `SELECT int(id) id, cast(id / 4 AS decimal(12, 2)) m, timestamp_micros(1770000000000001 + id) moment, array(named_struct('X', id), NULL) a, map('k', string(id)) p, `
+	values := `SELECT int(id) id, cast(id / 4 AS decimal(12, 2)) m, timestamp_micros(1770000000000001 + id) moment, array(named_struct('x', id), NULL) a, map('k', string(id)) p, `
 	for table, form := range map[string]string{"sourced": "USING parquet", "stored": "STORED AS PARQUET", "plain": "ROW FORMAT DELIMITED FIELDS TERMINATED BY '|'"} {
 		// Spark's legacy form of Parquet has other lists and decimals.
 		ask(fmt.Sprint("SET spark.sql.parquet.writeLegacyFormat = ", table == "stored"))

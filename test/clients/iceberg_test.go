@@ -18,6 +18,7 @@ func TestOtherEnginesReadTheLake(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	s := startAlone(t, "--lake", "s3://bucket/lake")
+	t.Setenv("JAVA_TOOL_OPTIONS", quickJava)
 	path, err := filepath.Abs(tools)
 	check(t, err)
 	trino, err := rig.StartTrino(path, t.TempDir(), rig.TrinoLake(s.url, endpoint))

@@ -13,6 +13,9 @@ import (
 	"github.com/freshetdb/freshet/test/rig"
 )
 
+// quickJava suits a virtual machine that runs for a minute.
+const quickJava = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
 // place is a directory in which the programs of one of the tools run.
 type place struct {
 	*testing.T

@@ -1,4 +1,4 @@
-"""Writes Iceberg tables through PyIceberg, and prints the rows that it reads of one as JSON: metastore, S3 endpoint."""
+"""Writes Iceberg tables through PyIceberg, and prints the rows of each as JSON: metastore, S3 endpoint."""
 
 import json
 import sys
@@ -8,12 +8,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.io.pyarrow import schema_to_pyarrow
-from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestContent, ManifestWriterV2
+from pyiceberg.manifest import DATA_FILE_TYPE, DataFile, DataFileContent, FileFormat, ManifestContent, ManifestWriterV2
 from pyiceberg.table import Table
 from pyiceberg.table.update import snapshot
 from pyiceberg.typedef import Record
+from pyiceberg.types import IntegerType
 
-COLUMNS = pa.schema([("id", pa.int32()), ("region", pa.string()), ("note", pa.string())])
+type Row = dict[str, int | str | None]
+
+COLUMNS = pa.schema([("id", pa.int64()), ("region", pa.string()), ("note", pa.string())])
 
 
 def rows(first: int, end: int, note: str) -> pa.Table:
@@ -48,6 +51,13 @@ class DeleteManifest(ManifestWriterV2):
         return super()._meta | {"content": "deletes"}
 
 
+def mend_equality_ids() -> None:
+    """PyIceberg writes them as longs, which the format does not allow and Trino does not read."""
+    ids = next(field for field in DATA_FILE_TYPE[2].fields if field.name == "equality_ids").field_type
+    object.__setattr__(ids, "element_type", IntegerType())
+    object.__setattr__(ids.element_field, "field_type", IntegerType())
+
+
 def delete_equal(table: Table, keys: pa.Table, *partition: str) -> None:
     schema, path = table.schema().select(*keys.column_names), f"{table.location()}/data/{uuid.uuid4()}.parquet"
     with table.io.new_output(path).create() as file:
@@ -64,25 +74,38 @@ def delete_equal(table: Table, keys: pa.Table, *partition: str) -> None:
     snapshot.write_manifest = usual
 
 
-def upsert(catalog: Catalog) -> None:
-    """Writes as a stream of changes does: deletes by key, for all partitions and for one, between appends."""
-    table = catalog.create_table("tests.upserted", COLUMNS)
-    table.append(rows(0, 300, "old"))
-    delete_equal(table, pa.table({"id": pa.array(range(0, 400, 7), pa.int32())}))
-    table.append(rows(0, 30, "again"))
-    delete_equal(table, pa.table({"region": ["us", None], "note": [None, "again"]}))
+def upsert(catalog: Catalog, name: str, by_two: bool) -> list[Row]:
+    """Writes as a stream of changes does: deletes by key, for all partitions and for one, between appends. Returns what must be left."""
+    table = catalog.create_table(name, COLUMNS)
+    left: list[Row] = []
+
+    def append(added: pa.Table) -> None:
+        table.append(added)
+        left.extend(added.to_pylist())
+
+    def delete(keys: pa.Table, *partition: str) -> None:
+        delete_equal(table, keys, *partition)
+        gone = keys.to_pylist()
+        left[:] = [row for row in left if {key: row[key] for key in keys.column_names} not in gone or (partition and (row["note"] != "split" or row["region"] != partition[0]))]
+
+    append(rows(0, 300, "old"))
+    delete(pa.table({"id": range(0, 400, 7)}))
+    append(rows(0, 30, "again"))
+    if by_two:
+        delete(pa.table({"region": ["us", None], "note": [None, "again"]}))
     with table.update_spec() as spec:
         spec.add_identity("region")
-    table.append(rows(100, 200, "split"))
-    delete_equal(table, pa.table({"id": pa.array(range(100, 150), pa.int32())}), "eu")
-    table.append(rows(100, 110, "last"))
+    append(rows(101, 105, "split"))
+    delete(pa.table({"id": range(100, 150)}), "eu")
+    append(rows(100, 110, "last"))
+    return left
 
 
 def main(metastore: str, endpoint: str) -> None:
+    mend_equality_ids()
     catalog = load_catalog("hive", uri=metastore, **{"s3.endpoint": endpoint, "s3.region": "us-east-1"})
-    upsert(catalog)
-    read = evolve(catalog).scan().to_arrow().to_pylist()
-    print(json.dumps([["NULL" if value is None else str(value) for value in row.values()] for row in read]))
+    tables = {"python": evolve(catalog).scan().to_arrow().to_pylist(), "keyed": upsert(catalog, "tests.keyed", False), "mixed": upsert(catalog, "tests.mixed", True)}
+    print(json.dumps({name: [["NULL" if value is None else str(value) for value in row.values()] for row in read] for name, read in tables.items()}))
 
 
 main(*sys.argv[1:])

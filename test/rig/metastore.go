@@ -29,7 +29,8 @@ func StartMetastore(tools, dir string) (*Service, error) {
 	address, err := FreeAddress()
 	_, port, _ := net.SplitHostPort(address)
 	site := SiteFile(`javax.jdo.option.ConnectionURL=jdbc:derby:memory:tables;create=true datanucleus.schema.autoCreateAll=true datanucleus.connectionPoolingType=DBCP
-		hive.metastore.schema.verification=false hive.async.log.enabled=false hive.stats.autogather=false fs.s3.impl=Metastore$NoFolders hive.metastore.warehouse.dir=file://` + dir)
+		hive.metastore.schema.verification=false hive.async.log.enabled=false hive.stats.autogather=false hive.metastore.disallow.incompatible.col.type.changes=false
+		 fs.s3.impl=Metastore$NoFolders hive.metastore.warehouse.dir=file://` + dir)
 	if err = errors.Join(err, os.WriteFile(dir+"/hive-site.xml", []byte(site), 0o600), os.WriteFile(dir+"/Metastore.java", metastoreSource, 0o600)); err != nil {
 		return nil, err
 	}
