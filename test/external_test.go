@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,6 +57,8 @@ func TestExternalNamesAndStatements(t *testing.T) {
 	h.create("odd", parquetTable, "id int; id2 int", "p int")
 	h.write("odd", "p=1", "f", []byte("ORC and more ORC\x01"))
 	h.write("odd", "p=2", "f", parquetOf(t, "SELECT 1.5 AS ID, 2 AS Id2", ""))
+	h.create("local", textTable, "c char(5)", "").Sd.Location = "file:" + s.ImportDir()
+	check(t, os.WriteFile(s.ImportDir()+"/f", []byte("ab   "), 0o600))
 	c := session(t, db, "CREATE TABLE t (id INT PRIMARY KEY, own STRING)", "INSERT INTO t VALUES (1, 'ours')")
 	for _, step := range [][2]string{
 		{"SELECT id, s, day FROM lake.d.t ORDER BY id", "[[NULL NULL 2026-01-01] [1 one 2026-01-01] [2 NULL 2026-01-01] [3 it's NULL]]"},
@@ -66,6 +69,7 @@ func TestExternalNamesAndStatements(t *testing.T) {
 		{"SELECT * FROM lake.d.odd WHERE p = 1", "s3://b/odd/p=1/f is not a Parquet file that Freshet can read: it is in the format ORC"},
 		{"SELECT * FROM lake.d.odd WHERE p = 2", "its field ID is not of a type that int can hold"},
 		{"SELECT id2 FROM lake.D.Odd WHERE p = 2", "[[2]]"},
+		{"SELECT c = 'ab' FROM lake.d.local", "[[1]]"},
 		{"SELECT * FROM lake.d.none", "Table 'lake.d.none' doesn't exist"},
 		{"SELECT * FROM none.d.t", "Unknown catalog 'none'"},
 		{"SELECT id FROM lake.d.t FOR VERSION AS OF 1", "only on an Iceberg table"},
@@ -83,7 +87,7 @@ func TestExternalNamesAndStatements(t *testing.T) {
 		{"SHOW DATABASES FROM lake", "[[d] [information_schema]]"},
 		{"SHOW TABLES FROM lake.none", "Unknown database 'lake.none'"},
 		{"SHOW PARTITIONS FROM lake.d.t", "[day=2026-01-01 1 17 17 NULL]"},
-		{"SELECT count(*) FROM lake.information_schema.columns", "[[9]]"},
+		{"SELECT count(*) FROM lake.information_schema.columns", "[[10]]"},
 		{"CACHE SELECT id FROM lake.d.t WHERE day > '2025-01-01' PROPERTIES ('verbose' = 'true')", "[[127.0.0.1 17 B 0 B "},
 		{"CACHE SELECT count(*) FROM lake.d.t", "no grouping"},
 
@@ -104,7 +108,7 @@ func TestExternalNamesAndStatements(t *testing.T) {
 		{`CREATE EXTERNAL CATALOG x PROPERTIES ("type" = "hudi")`, "is not supported"},
 		{h.catalog("x", `, "typo" = "1"`), `the property "typo" is not supported`},
 		{h.catalog("x", `, "aws.s3.use_instance_profile" = "true"`), "would lend you the server's credentials"},
-		{"CREATE USER u", "[]"},
+		{"CREATE USER u IDENTIFIED BY 'p'", "[]"},
 		{"GRANT SELECT ON lake.d.t TO u", "[]"},
 		{"SHOW GRANTS FOR u", "lake GRANT SELECT ON TABLE `lake`.`d`.`t` TO"},
 		{"GRANT INSERT ON lake.d.t TO u", "cannot be granted"},
@@ -114,6 +118,9 @@ func TestExternalNamesAndStatements(t *testing.T) {
 			t.Errorf("%s gave %s, without %s", step[0], got, step[1])
 		}
 	}
+	check(t, rig.Exec(c, "GRANT CREATE EXTERNAL CATALOG, URL ON SYSTEM TO u", "GRANT SELECT ON ALL CATALOGS TO u"))
+	check(t, rig.Exec(s.login("u", "p"), h.catalog("own", "")))
+	contains(t, answerTo(s.login("u", "p"), "SELECT * FROM own.d.local"), "defined with FILE")
 	s.Restart()
 	db = rig.Connect(s.Address(), "lake.d")
 	defer db.Close()

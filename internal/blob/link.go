@@ -95,7 +95,8 @@ func (l *Link) Fetch(ctx context.Context, object Object, offset, length int64, i
 		return "", ctx.Err()
 	}
 	err = l.Use(ctx, func(store Store, root string) (err error) {
-		rooted, content := object, io.ReadCloser(nil)
+		var content io.ReadCloser
+		rooted := object
 		if root != "" {
 			rooted.Key = path.Join(root, object.Key)
 		}

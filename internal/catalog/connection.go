@@ -16,6 +16,8 @@ type Connection struct {
 	Location string `json:"location,omitempty"`
 	Comment  string `json:"comment,omitempty"`
 	ReadOnly bool   `json:"readOnly,omitempty"`
+	// Local is set for a catalog whose tables may be in the import directory, since whoever defined it could read that.
+	Local bool `json:"local,omitempty"`
 	// Sealed has the properties that are secret.
 	Properties map[string]string `json:"properties,omitempty"`
 	Sealed     []byte            `json:"sealed,omitempty"`

@@ -79,6 +79,7 @@ func (c *Catalogs) Of(defined *catalog.Connection) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
+	next.access.Local = defined.Local
 	if next.sealed, c.open[defined.Name] = defined.Sealed, next; old != nil {
 		old.close()
 	}

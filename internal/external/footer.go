@@ -111,8 +111,6 @@ func parseFooter(content []byte, span cache.Span) (_ *footer, err error) {
 		return nil, err
 	}
 	f.shape = mount.Fingerprint(stored.Schema.String())
-	// A Bloom filter that does not tell its length ends where something else starts.
-	starts, open := []int64{span.Offset}, []*cache.Span(nil)
 	for _, group := range stored.RowGroups {
 		if len(group.Columns) != leaves || group.NumRows < 0 {
 			return nil, errors.New("a row group does not fit the columns")
@@ -122,37 +120,54 @@ func parseFooter(content []byte, span cache.Span) (_ *footer, err error) {
 			c := &parsed.columns[place]
 			for _, column := range group.Columns[top.firstLeaf:top.endLeaf] {
 				about := column.MetaData
-				start := about.DataPageOffset
-				for _, earlier := range []int64{about.GetDictionaryPageOffset(), about.GetIndexPageOffset()} {
-					if earlier >= int64(len(endMark)) && (earlier < start || start == 0) {
-						start = earlier
-					}
-				}
-				c.spans = append(c.spans, cache.Span{Offset: start, Length: about.TotalCompressedSize},
-					cache.Span{Offset: about.GetBloomFilterOffset(), Length: int64(about.GetBloomFilterLength())},
-					cache.Span{Offset: column.GetColumnIndexOffset(), Length: int64(column.GetColumnIndexLength())},
-					cache.Span{Offset: column.GetOffsetIndexOffset(), Length: int64(column.GetOffsetIndexLength())})
+				c.add(firstPage(about.DataPageOffset, about.GetDictionaryPageOffset(), about.GetIndexPageOffset()), about.TotalCompressedSize)
+				c.add(about.GetBloomFilterOffset(), int64(about.GetBloomFilterLength()))
+				c.add(column.GetColumnIndexOffset(), int64(column.GetColumnIndexLength()))
+				c.add(column.GetOffsetIndexOffset(), int64(column.GetOffsetIndexLength()))
 				if top.children == nil && about.Statistics != nil {
 					c.least, c.most = about.Statistics.MinValue, about.Statistics.MaxValue
 				}
 			}
-			c.spans = slices.Clone(slices.DeleteFunc(c.spans, func(s cache.Span) bool { return s == cache.Span{} }))
+		}
+		f.groups, f.rows = append(f.groups, parsed), f.rows+group.NumRows
+	}
+	return f, f.closeSpans()
+}
+
+// firstPage passes over the offsets that writers give for pages which are not there.
+func firstPage(offsets ...int64) int64 {
+	if offsets = slices.DeleteFunc(offsets, func(offset int64) bool { return offset < int64(len(endMark)) }); len(offsets) > 0 {
+		return slices.Min(offsets)
+	}
+	return 0
+}
+
+func (c *chunks) add(offset, length int64) {
+	if offset != 0 || length != 0 {
+		c.spans = append(c.spans, cache.Span{Offset: offset, Length: length})
+	}
+}
+
+// closeSpans ends a Bloom filter that does not tell its length where something else starts.
+func (f *footer) closeSpans() error {
+	starts, open := []int64{f.span.Offset}, []*cache.Span(nil)
+	for _, group := range f.groups {
+		for _, c := range group.columns {
 			for i, s := range c.spans {
-				if starts = append(starts, s.Offset); s.Offset < 0 || s.Length < 0 || s.Offset > span.Offset || s.Length > span.End() {
-					return nil, errors.New("a column lies outside the file")
+				if starts = append(starts, s.Offset); s.Offset < 0 || s.Length < 0 || s.Offset > f.span.Offset || s.Length > f.span.End() {
+					return errors.New("a column lies outside the file")
 				} else if s.Length == 0 {
 					open = append(open, &c.spans[i])
 				}
 			}
 		}
-		f.groups, f.rows = append(f.groups, parsed), f.rows+group.NumRows
 	}
 	slices.Sort(starts)
 	for _, s := range open {
 		next, _ := slices.BinarySearch(starts, s.Offset+1)
 		s.Length = starts[min(next, len(starts)-1)] - s.Offset
 	}
-	return f, nil
+	return nil
 }
 
 // placesOf lists the file's columns that some outputs are made from.

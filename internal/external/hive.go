@@ -145,8 +145,8 @@ func (h *hiveLayout) partitions(ctx context.Context) ([]*Partition, error) {
 		}
 		partitions[i] = &Partition{Name: name, keys: h.keys, values: make(types.Row, len(texts))}
 		for at, text := range texts {
-			if text != nullPartition {
-				partitions[i].values[at] = scalarOf(text, h.fields[h.keys[at]-1].of)
+			if key := h.fields[h.keys[at]-1]; text != nullPartition {
+				partitions[i].values[at] = key.unpadded(scalarOf(text, key.of))
 			}
 		}
 	}

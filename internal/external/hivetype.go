@@ -76,7 +76,7 @@ func (p *typeParser) field(depth int) *field {
 		p.expect("(")
 		defer p.expect(")")
 		// Hive counts characters, and Freshet bytes.
-		return &field{of: types.Type{Kind: types.Varchar, Length: int32(utf8.UTFMax * p.number(1, 1<<16))}}
+		return &field{of: types.Type{Kind: types.Varchar, Length: int32(utf8.UTFMax * p.number(1, 1<<16))}, padded: name == "char"}
 	default:
 		return &field{of: types.Of(hiveKinds[name]), instant: strings.HasSuffix(name, "zone")}
 	}

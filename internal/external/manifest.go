@@ -213,7 +213,8 @@ func (l *icebergLayout) partitionOf(e *entry, number int64) (*Partition, error) 
 		if _, void := by.Transform.(iceberg.VoidTransform); void {
 			continue
 		}
-		p.number, levels = number, append(levels, by.Name+"="+strings.ReplaceAll(url.PathEscape(by.Transform.ToHumanStr(value)), "%20", " "))
+		shown := by.Transform.ToHumanStrType(iceberg.PrimitiveTypes.String, value) // no name tells of a zone
+		p.number, levels = number, append(levels, by.Name+"="+strings.ReplaceAll(url.PathEscape(shown), "%20", " "))
 		at := slices.IndexFunc(l.fields, func(f *field) bool { return f.id == by.SourceID() })
 		if at < 0 || !given {
 			continue

@@ -152,7 +152,7 @@ func (r *reader) parquet(files []*File, outputs []output) ([]string, error) {
 	stored := map[string][]string{}
 	for _, p := range parts {
 		if stored[p.shape] == nil {
-			if stored[p.shape], err = p.footer.spell(outputs); err != nil {
+			if stored[p.shape], err = p.spell(outputs); err != nil {
 				return nil, fault.New(fault.Invalid, "cannot read %s of %s: %v", mount.URLOf(p.Name), r.Table, err)
 			}
 		}

@@ -22,6 +22,14 @@ type Reading struct {
 	visited map[string]bool
 }
 
+// Read starts a use. The partitions are found while the statement's other tables are.
+func (t *Table) Read() *Reading {
+	if t.unreadable == nil {
+		t.partitions.start(t.catalog.Catalogs, t.layout.partitions)
+	}
+	return &Reading{Table: t}
+}
+
 // Visited lists the partitions that the statement has read.
 func (r *Reading) Visited() []string {
 	r.mutex.Lock()

@@ -59,15 +59,15 @@ type lazy[T any] struct {
 	flight *flight[T]
 }
 
-func (l *lazy[T]) get(ctx context.Context, c *Catalogs, load func(context.Context) (T, error)) (T, error) {
-	if l.mutex.Lock(); l.flight == nil {
+func (l *lazy[T]) start(c *Catalogs, load func(context.Context) (T, error)) *flight[T] {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.flight == nil {
 		l.flight = takeOff(c, load)
 	} else if ended, well := l.flight.landed(); ended && !well {
 		l.flight = takeOff(c, load)
 	}
-	f := l.flight
-	l.mutex.Unlock()
-	return f.wait(ctx)
+	return l.flight
 }
 
 // peek returns the value if it is there, and else the zero one.

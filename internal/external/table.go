@@ -3,6 +3,7 @@ package external
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/freshetdb/freshet/internal/catalog"
@@ -48,6 +49,8 @@ type field struct {
 	inner []*field
 	// instant is set for a time in UTC, or what has one. inPath is set for a partition column of Hive, which no file has.
 	instant, inPath bool
+	// padded is set for a char, which a text or a path has with spaces after it.
+	padded bool
 	// spelled says how the catalog stores a value that Freshet holds in another form: uuid, time or nanoseconds.
 	spelled string
 	// missing is the value in a file that lacks the field.
@@ -78,8 +81,15 @@ func (f *field) nest(kind types.Kind, names ...string) *field {
 	return f
 }
 
+func (f *field) unpadded(value types.Value) types.Value {
+	if f.padded {
+		value.Str = strings.TrimRight(value.Str, " ")
+	}
+	return value
+}
+
 func (f *field) identity() []any {
-	all := []any{f.id, f.names, f.of.String(), f.inPath, f.spelled, f.missing}
+	all := []any{f.id, f.names, f.of.String(), f.inPath, f.padded, f.spelled, f.missing}
 	for _, inner := range f.inner {
 		all = append(all, inner.identity())
 	}
@@ -164,7 +174,7 @@ func (t *Table) Partitions(ctx context.Context) ([]*Partition, error) {
 	if t.unreadable != nil {
 		return nil, t.unreadable
 	}
-	return t.partitions.get(ctx, t.catalog.Catalogs, t.layout.partitions)
+	return t.partitions.start(t.catalog.Catalogs, t.layout.partitions).wait(ctx)
 }
 
 // Names lists those of some partitions.

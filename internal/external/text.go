@@ -113,7 +113,7 @@ func (f *textFeed) open() error {
 	f.lines.Buffer(make([]byte, 0, min(f.file.Size+1, 256<<10)), maxLineBytes)
 	first := true
 	f.lines.Split(func(data []byte, atEnd bool) (int, []byte, error) {
-		size, line := cutLine(data, atEnd)
+		size, line := cutLine(data, atEnd && f.lines.Err() == nil) // a failure leaves no last line
 		if first && line != nil {
 			line, first = bytes.TrimPrefix(line, []byte("\ufeff")), false
 		}
@@ -157,7 +157,7 @@ func (f *textFeed) read() error {
 		f.texts = text.split(f.texts[:0], f.lines.Text(), wanted, columns)
 		for i, o := range f.outputs {
 			if o.field != nil && !o.field.inPath && o.field.id <= len(f.texts) {
-				f.rows[count][i] = text.value(f.texts[o.field.id-1], o.of, 1)
+				f.rows[count][i] = o.field.unpadded(text.value(f.texts[o.field.id-1], o.of, 1))
 			} else {
 				f.rows[count][i] = o.absent(f.file)
 			}

@@ -77,9 +77,10 @@ func (t *textFormat) cut(text string, level int) (before, after string, found bo
 		return text, "", false
 	}
 	for i := 0; i < len(text); i++ {
-		if text[i] == t.escape[0] {
+		switch text[i] {
+		case t.escape[0]:
 			i++
-		} else if text[i] == separator {
+		case separator:
 			return text[:i], text[i+1:], true
 		}
 	}

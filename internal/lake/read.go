@@ -60,7 +60,7 @@ func (l *Lake) Sources(ctx context.Context, inputs *engine.Inputs, read txn.Read
 		for i, p := range parts {
 			noted[i] = scan.File{Key: p.file.Key, Rows: p.group.rows}
 		}
-		l.Scanner.Note(id, namesOf(read), noted)
+		l.Note(id, namesOf(read), noted)
 	}
 	found, err := l.fromParts(ctx, inputs, read, parts)
 	return append(sources, found...), err

@@ -79,7 +79,8 @@ func (h *Hive) call(ctx context.Context, ask func(context.Context, *hms.ThriftHi
 	default:
 	}
 	for i, first := 0, int(h.preferred.Load()); i < len(h.addresses); i++ {
-		at, answered := (first+i)%len(h.addresses), false
+		var answered bool
+		at := (first + i) % len(h.addresses)
 		if answered, err = h.try(ctx, nil, h.addresses[at], ask); answered {
 			h.preferred.Store(int64(at))
 			break

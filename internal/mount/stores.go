@@ -51,6 +51,8 @@ type Access struct {
 	// Lent are credentials that Lender has given for a while.
 	Lent   map[string]string
 	Lender string
+	// Local allows the import directory.
+	Local bool
 }
 
 var hdfsProperties = []string{"hadoop.", "kerberos_", "username", "password", "dfs."}
@@ -119,7 +121,9 @@ func Fingerprint(values ...any) string {
 func (s *Stores) Locate(url string, access Access) (Place, error) {
 	store, key := Split(url)
 	scheme, _, _ := strings.Cut(store, ":")
-	if scheme == "file" {
+	if scheme == "file" && !access.Local {
+		return Place{}, fault.New(fault.AccessDenied, "Access denied; a table in a local directory needs a catalog that was defined with FILE on SYSTEM")
+	} else if scheme == "file" {
 		return s.local(key, false)
 	} else if strings.Contains(store, "@") {
 		return Place{}, fault.New(fault.Invalid, "credentials go in properties, not in the path")

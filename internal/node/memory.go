@@ -58,7 +58,7 @@ func NewBudget(limit int64) Budget {
 		QueryLogBytes:  min(shared/128, 8<<20),
 		AuditFileBytes: min(shared/256, 4<<20),
 		StatementBytes: int(min(limit/128, 32<<20)),
-		Lake:           lake.Limits{FileBytes: 512 << 20, GroupBytes: min(shared/32/int64(cores), 64<<20) + 1<<20, CopyRows: 100_000, Footers: int(min(shared>>22, 4096))},
+		Lake:           lake.Limits{FileBytes: 512 << 20, GroupBytes: min(shared/32/int64(cores), 64<<20) + 1<<20, CopyRows: 8192, Footers: int(min(shared>>22, 4096))},
 		Store: txn.Limits{
 			CacheBytes:         min(shared/10, 512<<20),
 			RecordBytes:        min(shared/64, 64<<20),

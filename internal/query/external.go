@@ -4,12 +4,19 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
 )
+
+// tablesAtOnce is how many external tables a plan fetches at once.
+const tablesAtOnce = 8
 
 // ExternalSource is the Source of a plan.External.
 type ExternalSource interface {
@@ -57,8 +64,48 @@ func (s *sources) wantOf(n *plan.External) Want {
 	return want
 }
 
-func (s *sources) external(n *plan.External) ([]string, error) {
-	return n.Source.(ExternalSource).Sources(s.ctx, s.Inputs, s.wantOf(n))
+// fetchExternal spells all the plan's scans of external tables at once, since each mostly waits for its store.
+func (s *sources) fetchExternal() error {
+	var scans []*plan.External
+	plan.Any(s.root, func(n *plan.External) bool {
+		if !slices.Contains(scans, n) {
+			scans = append(scans, n)
+		}
+		return false
+	})
+	if scans == nil {
+		return nil
+	}
+	// A stream goes on after this, so only a failure ends the context.
+	ctx, cancel := context.WithCancel(s.ctx)
+	s.Defer(cancel)
+	var fetching errgroup.Group
+	var failure atomic.Pointer[error]
+	fetching.SetLimit(tablesAtOnce)
+	found, inputs := make([][]string, len(scans)), make([]engine.Inputs, len(scans))
+	for i, n := range scans {
+		want := s.wantOf(n)
+		inputs[i].Meter = s.Meter
+		s.Defer(inputs[i].Release)
+		fetching.Go(func() (err error) {
+			defer func() {
+				if err != nil && failure.CompareAndSwap(nil, &err) {
+					cancel()
+				}
+			}()
+			defer fault.Recover(&err)
+			found[i], err = n.Source.(ExternalSource).Sources(ctx, &inputs[i], want)
+			return err
+		})
+	}
+	if fetching.Wait() != nil {
+		return *failure.Load()
+	}
+	s.external = map[*plan.External][]string{}
+	for i, n := range scans {
+		s.external[n], s.Tables = found[i], append(s.Tables, inputs[i].Tables...)
+	}
+	return nil
 }
 
 // EachExternal passes visit each scan of an external table in a plan, until that fails.

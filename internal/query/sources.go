@@ -44,6 +44,9 @@ func (r Runner) SQL(ctx context.Context, inputs *engine.Inputs, root plan.Node) 
 		}
 	}
 	s := &sources{Runner: r, Inputs: inputs, ctx: cache.WithVisit(ctx, cache.VisitOf(ctx)), root: root}
+	if err := s.fetchExternal(); err != nil {
+		return "", err
+	}
 	root, err := s.byTier(root)
 	if err != nil {
 		return "", err
@@ -58,7 +61,8 @@ type sources struct {
 	ctx  context.Context
 	root plan.Node
 	// reads are those of root, once a scan has met remote rows.
-	reads []plan.Read
+	reads    []plan.Read
+	external map[*plan.External][]string
 }
 
 // readOf returns what a scan wants of its table.
@@ -125,8 +129,7 @@ func (s *sources) Leaf(node plan.Node) (string, error) {
 	case *plan.Past:
 		return s.past(n)
 	case *plan.External:
-		sources, err := s.external(n)
-		return Union(sources), err
+		return Union(s.external[n]), nil
 	case *plan.Files:
 		if n.Text != nil {
 			return n.Text.(TextSource)(s.ctx, s.Inputs, n), nil

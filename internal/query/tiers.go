@@ -27,7 +27,7 @@ func (s *sources) byTier(root plan.Node) (_ plan.Node, err error) {
 		var tiers []string
 		scan := soleScan(n)
 		if external, ok := scan.(*plan.External); ok {
-			tiers, err = s.external(external)
+			tiers = s.external[external]
 		} else if own, ok := scan.(*plan.Scan); ok && s.Transaction.Snapshot().Table(own.Table.ID).ColdFiles() != nil {
 			tiers, err = s.Transaction.Tiers(s.ctx, s.Inputs, s.readOf(own))
 		}

@@ -34,6 +34,7 @@ func (r *run) Connect(kind auth.Kind, c *catalog.Connection, given map[string]st
 	}
 	switch kind {
 	case auth.Catalog:
+		c.Local = r.rights.Allows(auth.File, auth.TheSystem)
 		c.Type, err = strings.ToLower(properties["type"]), r.service.Keeper.Check(r.ctx, c.Name, properties)
 	case auth.Mount:
 		err = r.checkMount(c, properties)

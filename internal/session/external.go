@@ -51,7 +51,7 @@ func (r *run) External(in string, name catalog.Name, version *plan.Version) (*pl
 			return nil, err
 		}
 	}
-	reading := &external.Reading{Table: table}
+	reading := table.Read()
 	r.readings = append(r.readings, reading)
 	return &plan.ExternalTable{Catalog: in, Schema: table.Schema, Instants: table.Instants(), Source: reading}, nil
 }

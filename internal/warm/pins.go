@@ -60,7 +60,9 @@ func (k *Keeper) findPins(ctx context.Context) pinned {
 			}
 		}
 	}
-	k.keep(func() { k.pinned = found })
+	if len(found.folders)+len(found.tables)+len(k.pinned.folders)+len(k.pinned.tables) > 0 {
+		k.keep(func() { k.pinned = found })
+	}
 	return found
 }
 

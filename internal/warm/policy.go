@@ -64,6 +64,9 @@ func (k *Keeper) Decide(ctx context.Context) {
 	pins := k.findPins(ctx)
 	p := &pass{Keeper: k, old: k.decisions, next: map[Table]map[string]Decision{}, failed: map[Table]error{}}
 	today, visits := k.Visits.snapshot()
+	if len(visits)+len(p.old) == 0 {
+		return
+	}
 	var candidates []*candidate
 	for _, name := range slices.SortedFunc(maps.Keys(visits), Table.compare) {
 		candidates = append(candidates, p.candidates(ctx, name, newForecast(today, visits[name]))...)

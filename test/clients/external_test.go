@@ -210,10 +210,10 @@ func (o *outside) spark() {
 		}
 		return rows
 	}
-	values := `SELECT int(id) id, cast(id / 4 AS decimal(12, 2)) m, timestamp_micros(1770000000000001 + id) moment, array(named_struct('x', id), NULL) a, map('k', string(id)) p, `
+	values := `SELECT int(id) id, cast(id / 4 AS decimal(12, 2)) m, timestamp_micros(1770000000000001 + id) moment, array(named_struct('X', id), NULL) a, map('k', string(id)) p, `
+	// Hive's own writer of Parquet has other lists and decimals.
+	ask("SET spark.sql.hive.convertMetastoreParquet = false")
 	for table, form := range map[string]string{"sourced": "USING parquet", "stored": "STORED AS PARQUET", "plain": "ROW FORMAT DELIMITED FIELDS TERMINATED BY '|'"} {
-		// Spark's legacy form of Parquet has other lists and decimals.
-		ask(fmt.Sprint("SET spark.sql.parquet.writeLegacyFormat = ", table == "stored"))
 		ask(fmt.Sprintf("CREATE TABLE dfs.%s %s PARTITIONED BY (part) AS %s int(id %% 3) part FROM range(200)", table, form, values))
 		query := "SELECT id, m, moment, element_at(a, 1).x, element_at(p, 'k'), part FROM "
 		o.expectRows(query+"hive.dfs."+table, ask(query+"dfs."+table))
