@@ -37,6 +37,8 @@ func TestLoadCommandReadsFilesAsPeopleSaveThem(t *testing.T) {
 		{"f.csv", "id,day\n1,01/02/2026\n", "1 2026-02-01", "", "--date-order", "dmy"},
 		{"f.csv", "id,n\n1,5\n2,6 kg\n", "1 5] [2 6 kg", `line 3 has "6 kg"`},
 		{"f.csv", "id,n\n1,5\n2,6\nTotal,11\n", "", "line 4 is a total"},
+		{"f.csv", "part,mass\n,kg\nbolt,5\nnut,6\n", "", "line 2 has words where the lines below have numbers"},
+		{"f.csv", "part,mass\naxle,heavy\nbolt,5\nnut,6\n", "axle heavy] [bolt 5] [nut 6", "", "--header", "yes"},
 		{"f.csv", "firm,n\nShell,5\nTotal,6\n", "Shell 5] [Total 6", ""},
 		{"f.csv", "id,n\n1,5\n\n2,6,7\n3,7\n", "", "line 4: the row has 3 fields"},
 		{"f.csv", "id,n\n1,5\n\n2,6,7\n3,7\n", "1 5] [3 7", "2 rows loaded, 1 rejected", "--max-filter-ratio", "0.5"},

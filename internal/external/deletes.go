@@ -2,12 +2,12 @@ package external
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/freshetdb/freshet/internal/scan"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -69,13 +69,15 @@ func (r *reader) withoutDeleted(files []*File, outputs []output) (string, error)
 	}
 	wider := append(slices.Clip(outputs), sequenceOutput, partitionOutput, output{name: "row_position", of: bigint},
 		output{name: "data_file", of: bigint, constant: func(f *File) types.Value { return types.NewInt(numbers[f]) }})
-	deletes := deletesOf(files)
-	groups, _ := scan.Alike(deletes, make([]string, len(deletes)), func(f *File) string {
-		return fmt.Sprint(f.content, f.content == iceberg.EntryContentEqDeletes && f.partition.number == 0, f.equality)
-	})
+	groups := map[string][]*File{}
+	for _, f := range deletesOf(files) {
+		kind := fmt.Sprint(f.content, f.content == iceberg.EntryContentEqDeletes && f.partition.number == 0, f.equality)
+		groups[kind] = append(groups[kind], f)
+	}
 	// A delete counts whatever its other columns are.
 	whole, joins := reader{Table: r.Table, ctx: r.ctx, inputs: r.inputs}, ""
-	for i, alike := range groups {
+	for i, kind := range slices.Sorted(maps.Keys(groups)) {
+		alike := groups[kind]
 		var join string
 		var err error
 		if alike[0].content == iceberg.EntryContentEqDeletes {

@@ -36,6 +36,11 @@ func (r *reader) texts(files []*File, outputs []output) (sources []string) {
 	for i, share := range shares {
 		sources = append(sources, r.inputs.Feed(kinds, int(rows[i]), func() engine.Feed {
 			f := &textFeed{Table: r.Table, outputs: outputs, kinds: kinds, files: share, rows: types.NewRows(rowsAtOnce, len(kinds))}
+			for i, o := range outputs {
+				if f.plain = append(f.plain, nil); o.of.IsExact() || o.of.IsTemporal() {
+					f.plain[i] = types.PlainParser(o.of)
+				}
+			}
 			f.ctx, f.stop = context.WithCancel(r.ctx)
 			return f
 		}))
@@ -50,6 +55,8 @@ type textFeed struct {
 	stop    context.CancelFunc
 	outputs []output
 	kinds   []types.Type
+	// plain has a quick reader for each output that is a number or a time.
+	plain []func(string, *types.Value) bool
 	// files are yet to be read. So many of them are being fetched, for which fetching waits.
 	files    []*File
 	ahead    int
@@ -155,13 +162,7 @@ func (f *textFeed) read() error {
 			continue
 		}
 		f.texts = text.split(f.texts[:0], f.lines.Text(), wanted, columns)
-		for i, o := range f.outputs {
-			if o.field != nil && !o.field.inPath && o.field.id <= len(f.texts) {
-				f.rows[count][i] = o.field.unpadded(text.value(f.texts[o.field.id-1], o.of, 1))
-			} else {
-				f.rows[count][i] = o.absent(f.file)
-			}
-		}
+		f.fill(f.rows[count])
 		count++
 	}
 	if count > 0 {
@@ -175,6 +176,18 @@ func (f *textFeed) read() error {
 		return fault.New(fault.BadValue, "a line is longer than %d bytes", maxLineBytes)
 	}
 	return err
+}
+
+// fill makes a row of the texts of a line.
+func (f *textFeed) fill(row types.Row) {
+	for i := range f.outputs {
+		o := &f.outputs[i]
+		if o.field == nil || o.field.inPath || o.field.id > len(f.texts) {
+			row[i] = o.absent(f.file)
+		} else if text := f.texts[o.field.id-1]; f.plain[i] == nil || text == f.file.text.null || !f.plain[i](text, &row[i]) {
+			row[i] = o.field.unpadded(f.file.text.value(text, o.of, 1))
+		}
+	}
 }
 
 func (f *textFeed) closeFile() {

@@ -112,12 +112,15 @@ func (r Read[P]) partlyStreamed(ctx context.Context, s *Scanner, inputs *engine.
 	return append(sources, r.streamed(ctx, s, inputs))
 }
 
-// Alike cuts parts, with their paths, into the groups that have one key, in the order of their first ones.
+// filesPerSource bounds a group, since the time that the executor takes for each file grows with the length of their list.
+const filesPerSource = 256
+
+// Alike cuts parts, with their paths, into groups that each have one key, in the order of their first ones.
 func Alike[P any, K comparable](parts []P, paths []string, key func(P) K) (groups [][]P, groupPaths [][]string) {
 	places := map[K]int{}
 	for i, p := range parts {
 		k := key(p)
-		if _, known := places[k]; !known {
+		if at, known := places[k]; !known || len(groups[at]) == filesPerSource {
 			places[k], groups, groupPaths = len(groups), append(groups, nil), append(groupPaths, nil)
 		}
 		at := places[k]

@@ -214,6 +214,9 @@ func (y *layout) findTable(sample string, l *Loader) error {
 	if y.header {
 		y.firstLine++
 	}
+	if y.header && l.Header == "" && l.columns == nil && isUnits(below) {
+		return fmt.Errorf("line %d has words where the lines below have numbers, as a row of units has; delete it, or load it as data with --header yes", below[0].line+1)
+	}
 	return l.checkNames(y.used())
 }
 
@@ -238,6 +241,26 @@ func (l *Loader) isHeader(top row, below []row) bool {
 		return false
 	}
 	return words == top.filled() || words > 0 && !slices.ContainsFunc(top.cells, func(cell string) bool { return cell != "" && !isWord(cell) && !year.MatchString(cell) }) && l.columns == nil
+}
+
+// isUnits reports whether the first of some rows has nothing but words, and one of them above what is never a word.
+func isUnits(rows []row) (found bool) {
+	for i := 0; len(rows) > 2 && i < len(rows[0].cells); i++ {
+		numbers, words := 0, 0
+		for _, r := range rows[1:] {
+			if i < len(r.cells) && isWord(r.cells[i]) && r.cells[i] != "" {
+				words++
+			} else if i < len(r.cells) && r.cells[i] != "" {
+				numbers++
+			}
+		}
+		cell := rows[0].cells[i]
+		if cell != "" && !isWord(cell) {
+			return false
+		}
+		found = found || cell != "" && cell != `\N` && words == 0 && numbers > 1
+	}
+	return found
 }
 
 var year = regexp.MustCompile(`^(19|20)\d\d$`)
