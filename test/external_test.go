@@ -312,6 +312,13 @@ func TestAFailingSourceGivesAnErrorAndNoPartOfTheAnswer(t *testing.T) {
 	expect(query, "its next page is not a new one")
 	store("f7?", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	expect(query, "the store did not answer within timeout_sec")
+	store("continuation-token", func(w http.ResponseWriter, r *http.Request) {
+		for drops := time.Tick(100 * time.Millisecond); r.Context().Err() == nil; <-drops {
+			fmt.Fprint(w, " ")
+			_ = http.NewResponseController(w).Flush()
+		}
+	})
+	expect(query, "the store did not answer within timeout_sec")
 	store("f7?", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotFound) })
 	expect(query, "cannot read t/p=1/f7: it does not exist")
 	store("f7?", func(w http.ResponseWriter, _ *http.Request) {

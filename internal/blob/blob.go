@@ -11,12 +11,10 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"net"
 	"os"
 	"os/user"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -51,18 +49,6 @@ type Store interface {
 	// Delete removes an object, if it is there.
 	Delete(ctx context.Context, key string) error
 	Close()
-}
-
-// Timeout is the property that says for how many seconds a remote server may be silent.
-const Timeout = "timeout_sec"
-
-// Patience returns the Timeout of some properties.
-func Patience(properties map[string]string) (time.Duration, error) {
-	seconds, err := strconv.ParseFloat(cmp.Or(properties[Timeout], "30"), 64)
-	if err != nil || !(seconds >= 0.1 && seconds <= 3600) {
-		return 0, fault.New(fault.Invalid, "%s must be from 0.1 to 3600", Timeout)
-	}
-	return time.Duration(seconds * float64(time.Second)), nil
 }
 
 // Find is Stat for an object that is expected to be there.
@@ -197,35 +183,6 @@ func readFailure(key string, err error) error {
 
 // hiddenName returns a name beside a key's that no wildcard matches, for an object while it is written.
 func hiddenName(key string) string { return path.Join(path.Dir(key), "."+rand.Text()) }
-
-// patientConn gives up on a peer that is silent for too long while it is waited for.
-type patientConn struct {
-	net.Conn
-	patience time.Duration
-}
-
-func (c patientConn) Read(into []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(c.patience))
-	return c.Conn.Read(into)
-}
-
-func (c patientConn) Write(data []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(c.patience)) // an answer may be waited for already
-	return c.Conn.Write(data)
-}
-
-func dialer(patience time.Duration) func(context.Context, string, string) (net.Conn, error) {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		connection, err := (&net.Dialer{Timeout: patience / 3}).DialContext(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return patientConn{connection, patience}, nil
-	}
-}
-
-// isSilence reports whether a peer took too long. The client of HDFS keeps only the words of such an error.
-func isSilence(err error) bool { return strings.Contains(err.Error(), os.ErrDeadlineExceeded.Error()) }
 
 // reader gives so many bytes of an object. It gives the last of them only if check, where there is one, passes.
 type reader struct {

@@ -5,12 +5,15 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/freshetdb/freshet/internal/fault"
 )
 
 // decoded is a record, and the line on which it starts.
@@ -151,6 +154,18 @@ func FuzzJSON(f *testing.F) {
 		if _, twice := object["A"]; !twice {
 			if want, ok := object["a"].(string); ok && (len(ours) != 1 || ours[0].problem != "" || ours[0].fields[0].Text != want) {
 				t.Fatalf("%q: we read %q, the library %q", text, fmt.Sprint(ours), want)
+			}
+		}
+	})
+}
+
+func FuzzHadoopBlocks(f *testing.F) {
+	f.Add([]byte("\x00\x00\x00\x02\x00\x00\x00\x04\x02\x04hi"))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		for _, name := range []string{"f.snappy", "f.lz4"} {
+			plain, _ := DecompressAsHadoop(bytes.NewReader(content), name)
+			if _, err := io.Copy(io.Discard, plain); err != nil && !fault.Is(err, fault.BadValue) {
+				t.Fatal(err)
 			}
 		}
 	})

@@ -15,7 +15,7 @@ import (
 )
 
 // maxHadoopBlockBytes is far above the size of the buffers that Hadoop compresses.
-const maxHadoopBlockBytes = 128 << 20
+const maxHadoopBlockBytes = 64 << 20
 
 // DecompressAsHadoop returns what a file holds, by the codec that Hadoop picks for its name.
 func DecompressAsHadoop(from io.Reader, name string) (io.Reader, error) {

@@ -248,9 +248,9 @@ func isUnits(rows []row) (found bool) {
 	for i := 0; len(rows) > 2 && i < len(rows[0].cells); i++ {
 		numbers, words := 0, 0
 		for _, r := range rows[1:] {
-			if i < len(r.cells) && isWord(r.cells[i]) && r.cells[i] != "" {
+			if i < len(r.cells) && isWord(r.cells[i]) {
 				words++
-			} else if i < len(r.cells) && r.cells[i] != "" {
+			} else if i < len(r.cells) && !isBlank(r.cells[i]) {
 				numbers++
 			}
 		}
@@ -258,7 +258,7 @@ func isUnits(rows []row) (found bool) {
 		if cell != "" && !isWord(cell) {
 			return false
 		}
-		found = found || cell != "" && cell != `\N` && words == 0 && numbers > 1
+		found = found || cell != "" && words == 0 && numbers > 1
 	}
 	return found
 }
