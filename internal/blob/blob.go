@@ -33,6 +33,8 @@ type Object struct {
 	// Version tells the object's contents apart. It is empty for one that is known never to change.
 	Version string
 	Folder  bool
+	// refusal is set in a listing for what is out of reach, so that no reader of it takes the rest for all.
+	refusal error
 }
 
 // Store is a tree of objects.

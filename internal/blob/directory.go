@@ -22,6 +22,7 @@ type Directory struct {
 	// given is the directory's absolute path, and resolved the same without links.
 	given, resolved string
 	excluded        []string
+	inner           bool
 }
 
 // OpenDirectory returns the store in an existing directory.
@@ -101,7 +102,7 @@ func (d *Directory) Stat(_ context.Context, key string) (Object, error) {
 	return objectOf(key, info), nil
 }
 
-// List implements Store. It leaves out what is out of reach.
+// List implements Store.
 func (d *Directory) List(ctx context.Context, folder string) (objects []Object, err error) {
 	local, err := d.Local(folder)
 	if err != nil {
@@ -119,6 +120,8 @@ func (d *Directory) List(ctx context.Context, folder string) (objects []Object, 
 			}
 		} else if object, err := d.Stat(ctx, key); err == nil {
 			objects = append(objects, object)
+		} else if !errors.Is(err, fs.ErrNotExist) && !d.inner {
+			objects = append(objects, Object{Key: key, refusal: err})
 		}
 	}
 	return objects, err
@@ -138,10 +141,10 @@ func (d *Directory) Read(_ context.Context, object Object, offset, length int64)
 	return section(file, object, offset, length, file.Stat)
 }
 
-// Inside returns the store of one of the directory's folders.
+// Inside returns the store of one of the directory's folders, to which the links that lead out of it do not belong.
 func (d *Directory) Inside(key string) (*Directory, error) {
 	local, err := d.Local(key)
-	return &Directory{given: local, resolved: local, excluded: d.excluded}, err
+	return &Directory{given: local, resolved: local, excluded: d.excluded, inner: true}, err
 }
 
 // rooted returns a key's place under a root, which no link that is made meanwhile can lead out of.

@@ -68,11 +68,15 @@ func matching(ctx context.Context, t Store, folder, name string, last bool) ([]O
 		return []Object{object}, nil
 	}
 	children, err := t.List(ctx, folder)
-	return slices.DeleteFunc(children, func(child Object) bool {
+	children = slices.DeleteFunc(children, func(child Object) bool {
 		base := path.Base(child.Key)
 		matches, _ := path.Match(name, base)
 		return !matches && base != name || IsHidden(base) && name[0] != base[0]
-	}), cmp.Or(ctx.Err(), err)
+	})
+	for _, child := range children {
+		err = cmp.Or(err, child.refusal)
+	}
+	return children, cmp.Or(ctx.Err(), err)
 }
 
 // IsHidden reports whether a name is one that the programs of a lake pass over.
@@ -119,7 +123,7 @@ func walk(ctx context.Context, store Store, folder string, depth int, found *[]O
 	children, err := store.List(ctx, folder)
 	for i := 0; i < len(children) && err == nil; i++ {
 		if child := children[i]; !child.Folder {
-			*found = append(*found, child)
+			*found, err = append(*found, child), child.refusal
 		} else if err = walk(ctx, store, child.Key, depth+1, found); errors.Is(err, fs.ErrNotExist) {
 			err = nil // it has just been deleted
 		}
