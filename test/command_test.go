@@ -23,7 +23,7 @@ func command(t *testing.T, input string, environment []string, args ...string) (
 
 func refusedServe(t *testing.T, dir string, flags ...string) string {
 	t.Helper()
-	output, err := command(t, "", nil, append([]string{"serve", "--data", dir, "--sql-port=0", "--http-port=0"}, flags...)...)
+	output, err := command(t, "", nil, append([]string{"serve", "--data", dir, "--sql-port=0", "--http-port=0", "--s3-port=0"}, flags...)...)
 	if err == nil {
 		t.Fatalf("the server was not refused: %s", output)
 	}
@@ -145,7 +145,7 @@ func TestTheShellFindsAGeneratedPassword(t *testing.T) {
 func TestDemoRunsAndCleansUp(t *testing.T) {
 	t.Parallel()
 	temporary := t.TempDir()
-	output, err := command(t, "", []string{"TMPDIR=" + temporary}, "demo", "--duration=2s", "--sql-port=0", "--http-port=0")
+	output, err := command(t, "", []string{"TMPDIR=" + temporary}, "demo", "--duration=2s", "--sql-port=0", "--http-port=0", "--s3-port=0")
 	check(t, err)
 	contains(t, output, "| Europe")
 	contains(t, output, "From the cube")

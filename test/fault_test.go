@@ -167,7 +167,7 @@ func flipBit(t *testing.T, path string, random *rand.Rand) {
 
 func refusesOrAnswers(t *testing.T, dir string, queries, answers []string) (refused bool) {
 	var complaint bytes.Buffer
-	command := exec.Command(binary(t), "serve", "--data", dir, "--sql-port=0", "--http-port=0")
+	command := exec.Command(binary(t), "serve", "--data", dir, "--sql-port=0", "--http-port=0", "--s3-port=0")
 	command.Stderr = &complaint
 	process, err := rig.Start(command)
 	if err != nil {

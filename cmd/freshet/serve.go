@@ -35,6 +35,8 @@ func addNodeFlags(command *cobra.Command) *nodeFlags {
 	flags.StringVar(&f.Host, "listen", "127.0.0.1", "the address to listen on")
 	flags.IntVar(&f.SQLPort, "sql-port", 9030, "the port of the MySQL protocol")
 	flags.IntVar(&f.HTTPPort, "http-port", 8030, "the port of the HTTP API")
+	flags.IntVar(&f.S3Port, "s3-port", 8333, "the port of the S3 API")
+	flags.StringVar(&f.Advertise, "advertise", "", "the name by which others reach this server (default --listen, or else the machine's name)")
 	flags.StringVar(&f.memoryLimit, "memory-limit", "", "the most memory to use, such as 20GiB (default 80% of the machine or container)")
 	flags.StringVar(&f.TLSCert, "tls-cert", "", "a PEM file with the certificate chain, for every port")
 	flags.StringVar(&f.TLSKey, "tls-key", "", "a PEM file with its private key")
@@ -109,8 +111,8 @@ func (f *nodeFlags) printWelcome(server *node.Server) {
 	if file := node.PasswordFile(f.DataDir); fileExists(file) {
 		shell, password = "freshet sql --data "+quote(f.DataDir), `-p"$(cat `+quote(file)+`)"`
 	}
-	fmt.Printf("Freshet is ready. Connect with either of\n  %s --server %s\n  mysql -h %s -P %d -u root %s\n",
-		shell, server.URL, server.SQLAddress.IP, server.SQLAddress.Port, password)
+	fmt.Printf("Freshet is ready. Connect with either of\n  %s --server %s\n  mysql -h %s -P %d -u root %s\nThe S3 API is at %s\n",
+		shell, server.URL, server.SQLAddress.IP, server.SQLAddress.Port, password, server.S3URL)
 }
 
 func fileExists(path string) bool {
@@ -159,7 +161,7 @@ func demoCommand() *cobra.Command {
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(flags.DataDir)) }()
 		// The demo should work beside a real server.
-		for name, port := range map[string]*int{"sql-port": &flags.SQLPort, "http-port": &flags.HTTPPort} {
+		for name, port := range map[string]*int{"sql-port": &flags.SQLPort, "http-port": &flags.HTTPPort, "s3-port": &flags.S3Port} {
 			if !command.Flags().Changed(name) && !isFree(flags.Host, *port) {
 				*port = 0
 			}

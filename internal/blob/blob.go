@@ -4,7 +4,6 @@ package blob
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"maps"
 	"os"
 	"os/user"
-	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -33,12 +31,16 @@ type Object struct {
 	// Version tells the object's contents apart. It is empty for one that is known never to change.
 	Version string
 	Folder  bool
+	// Attributes come from a Tree alone.
+	Attributes Attributes
+	mode       fs.FileMode
 	// refusal is set in a listing for what is out of reach, so that no reader of it takes the rest for all.
 	refusal error
 }
 
 // Store is a tree of objects.
 type Store interface {
+	Tree
 	// Stat finds an object. It and List fail with fs.ErrNotExist for what is not there, though S3 lists any folder.
 	Stat(ctx context.Context, key string) (Object, error)
 	// List gives what is in a folder.
@@ -168,7 +170,7 @@ func objectOf(key string, info fs.FileInfo) Object {
 	case *hdfs.FileStatus:
 		serial = system.GetFileId()
 	}
-	return Object{Key: key, Size: info.Size(), Modified: info.ModTime(), Folder: info.IsDir(), Version: fmt.Sprintf("%x-%x-%x", serial, info.ModTime().UnixNano(), info.Size())}
+	return Object{Key: key, Size: info.Size(), Modified: info.ModTime(), Folder: info.IsDir(), mode: info.Mode(), Version: fmt.Sprintf("%x-%x-%x", serial, info.ModTime().UnixNano(), info.Size())}
 }
 
 // Changed is the failure to read an object that is no longer the one that was listed.
@@ -182,9 +184,6 @@ func readFailure(key string, err error) error {
 	}
 	return failure("read", key, err)
 }
-
-// hiddenName returns a name beside a key's that no wildcard matches, for an object while it is written.
-func hiddenName(key string) string { return path.Join(path.Dir(key), "."+rand.Text()) }
 
 // reader gives so many bytes of an object. It gives the last of them only if check, where there is one, passes.
 type reader struct {
@@ -214,14 +213,6 @@ func (r *reader) Read(into []byte) (int, error) {
 }
 
 func (r *reader) Close() error { return r.from.Close() }
-
-// removal is the failure of a Delete.
-func removal(key string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return failure("delete", key, err)
-}
 
 // failure says what a store could not do; nil without an error.
 func failure(verb, key string, err error) error {

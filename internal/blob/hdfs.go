@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -24,6 +25,7 @@ import (
 
 // cluster is a store in HDFS.
 type cluster struct {
+	hierarchy
 	client   *hdfs.Client
 	kerberos *krb.Client
 	patience time.Duration
@@ -69,6 +71,7 @@ func openHDFS(ctx context.Context, host string, properties map[string]string, us
 		options.User = ""
 	}
 	c := &cluster{kerberos: options.KerberosClient, patience: patience}
+	c.files = c
 	if c.client, err = hdfs.NewClient(options); err != nil {
 		c.Close()
 		return nil, failure("reach", "hdfs://"+host, err)
@@ -114,7 +117,7 @@ func (c *cluster) Stat(_ context.Context, key string) (Object, error) {
 	return objectOf(key, info), nil
 }
 
-func (c *cluster) List(_ context.Context, folder string) (objects []Object, err error) {
+func (c *cluster) entries(_ context.Context, folder string) (objects []Object, err error) {
 	dir, err := c.client.Open("/" + folder)
 	if err != nil || !dir.Stat().IsDir() {
 		return nil, err
@@ -152,34 +155,55 @@ func (c *cluster) Read(_ context.Context, object Object, offset, length int64) (
 	})
 }
 
-func (c *cluster) Put(ctx context.Context, key string, content *io.SectionReader) error {
-	hidden := "/" + hiddenName(key)
-	var file *hdfs.FileWriter
-	err := c.client.MkdirAll(path.Dir(hidden), 0o755)
-	if err == nil {
-		file, err = c.client.Create(hidden)
-	}
+func (c *cluster) create(ctx context.Context, key string, replaced Object, content io.Reader) error {
+	defaults, err := c.client.ServerDefaults()
 	if err != nil {
-		return failure("write", key, err)
+		return err
 	}
-	if _, err = io.Copy(file, content); err == nil {
+	file, err := c.client.CreateFile("/"+key, defaults.Replication, defaults.BlockSize, cmp.Or(replaced.mode.Perm(), 0o644))
+	if err != nil {
+		return err
+	}
+	if _, err = io.CopyBuffer(file, content, make([]byte, copyBytes)); err == nil {
 		// The name node completes a file only once it has heard of its last block.
 		err = file.Close()
 		for start := time.Now(); hdfs.IsErrReplicating(err) && ctx.Err() == nil && time.Since(start) < c.patience; err = file.Close() {
-			time.Sleep(20 * time.Millisecond)
+			time.Sleep(min(time.Since(start)+time.Millisecond, 100*time.Millisecond))
 		}
 	}
-	if err == nil {
-		err = c.client.Rename(hidden, "/"+key)
-	}
 	if err != nil {
-		_, _ = file.Abandon(), c.client.Remove(hidden) // the first failure says more
+		_ = file.Abandon() // the first failure says more
 	}
-	return failure("write", key, err)
+	return err
 }
 
-func (c *cluster) Delete(_ context.Context, key string) error {
-	return removal(key, c.client.Remove("/"+key))
+func (c *cluster) makeFolder(key string) error { return c.client.Mkdir("/"+key, 0o755) }
+
+func (c *cluster) rename(from, to string) error { return c.client.Rename("/"+from, "/"+to) }
+
+func (c *cluster) remove(key string) error { return c.client.Remove("/" + key) }
+
+// A file with a note has the sticky bit, which means nothing else on one, so that a listing need not ask about the others.
+func (c *cluster) note(object Object) ([]byte, error) {
+	if !object.Folder && object.mode&fs.ModeSticky == 0 {
+		return nil, nil
+	}
+	all, err := c.client.ListXAttrs("/" + object.Key)
+	if _, noted := all[noteName]; noted {
+		all, err = c.client.GetXAttrs("/"+object.Key, noteName)
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil, nil
+	}
+	return []byte(all[noteName]), err
+}
+
+func (c *cluster) setNote(object Object, content []byte) error {
+	err := c.client.SetXAttr("/"+object.Key, noteName, string(content))
+	if err == nil && !object.Folder && object.mode&fs.ModeSticky == 0 {
+		err = c.client.Chmod("/"+object.Key, object.mode|fs.ModeSticky)
+	}
+	return err
 }
 
 func (c *cluster) Close() {

@@ -25,6 +25,9 @@ type Link struct {
 // maxFetches is how many a link runs at once.
 const maxFetches = 64
 
+// copyBytes is the size of a buffer between a store and a file.
+const copyBytes = 256 << 10
+
 // Close closes the store, if it is open.
 func (l *Link) Close() { l.drop(nil) }
 
@@ -104,7 +107,7 @@ func (l *Link) Fetch(ctx context.Context, object Object, offset, length int64, i
 			return err
 		}
 		defer content.Close()
-		_, err = io.CopyBuffer(io.NewOffsetWriter(into, at), content, make([]byte, min(length+1, 256<<10)))
+		_, err = io.CopyBuffer(io.NewOffsetWriter(into, at), content, make([]byte, min(length+1, copyBytes)))
 		return err
 	})
 	return version, err

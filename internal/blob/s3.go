@@ -18,7 +18,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -110,34 +109,23 @@ func (b *bucket) List(ctx context.Context, folder string) ([]Object, error) {
 	return b.list(ctx, folder, new("/"))
 }
 
-// list pages by itself, since the SDK's paginator takes a broken chain of pages for its end.
 func (b *bucket) list(ctx context.Context, folder string, delimiter *string) (objects []Object, err error) {
 	prefix := strings.TrimPrefix(folder+"/", "/")
-	request, seen := &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix, Delimiter: delimiter}, map[string]bool{"": true}
-	for {
-		page, err := b.client.ListObjectsV2(ctx, request)
-		if err != nil {
-			return nil, plain(err)
-		}
-		for _, common := range page.CommonPrefixes {
-			objects = append(objects, Object{Key: strings.TrimSuffix(aws.ToString(common.Prefix), "/"), Folder: true})
-		}
-		for _, item := range page.Contents {
-			if key := aws.ToString(item.Key); !strings.HasSuffix(key, "/") {
-				objects = append(objects, Object{Key: key, Size: aws.ToInt64(item.Size), Modified: aws.ToTime(item.LastModified), Version: aws.ToString(item.ETag)})
+	err = b.pages(ctx, &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix, Delimiter: delimiter}, func(page []Object) bool {
+		for _, object := range page {
+			if key, slashed := strings.CutSuffix(object.Key, "/"); object.Folder || !slashed {
+				object.Key = key
+				objects = append(objects, object)
 			}
 		}
-		switch token := aws.ToString(page.NextContinuationToken); {
-		case len(objects)+len(seen) > maxObjects:
-			return nil, fault.New(fault.Limit, "the folder %s has more than %d objects", prefix, maxObjects)
-		case !aws.ToBool(page.IsTruncated):
-			return objects, nil
-		case seen[token]:
-			return nil, errors.New("the listing goes on, but its next page is not a new one")
-		default:
-			seen[token], request.ContinuationToken = true, &token
-		}
+		return len(objects) <= maxObjects
+	})
+	if len(objects) > maxObjects {
+		return nil, fault.New(fault.Limit, "the folder %s has more than %d objects", prefix, maxObjects)
+	} else if err != nil {
+		return nil, plain(err)
 	}
+	return objects, nil
 }
 
 func (b *bucket) Read(ctx context.Context, object Object, offset, length int64) (io.ReadCloser, string, error) {
@@ -170,36 +158,9 @@ func (b *bucket) Put(ctx context.Context, key string, content *io.SectionReader)
 	if content.Size() <= partBytes {
 		_, err = b.client.PutObject(ctx, &s3.PutObjectInput{Bucket: b.name, Key: &key, Body: content})
 	} else {
-		err = b.putParts(ctx, &key, content)
+		err = b.putParts(ctx, key, Draft{Content: content})
 	}
 	return failure("write", key, plain(err))
-}
-
-func (b *bucket) putParts(ctx context.Context, key *string, content *io.SectionReader) error {
-	const maxParts = 10_000
-	upload, err := b.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: b.name, Key: key})
-	if err != nil {
-		return err
-	}
-	var parts []types.CompletedPart
-	size := max(partBytes, content.Size()/maxParts+1)
-	for at := int64(0); at < content.Size() && err == nil; at += size {
-		var sent *s3.UploadPartOutput
-		number := new(int32(len(parts) + 1))
-		body := io.NewSectionReader(content, at, min(size, content.Size()-at))
-		if sent, err = b.client.UploadPart(ctx, &s3.UploadPartInput{Bucket: b.name, Key: key, UploadId: upload.UploadId, PartNumber: number, Body: body}); err == nil {
-			parts = append(parts, types.CompletedPart{ETag: sent.ETag, PartNumber: number})
-		}
-	}
-	if err == nil {
-		_, err = b.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
-			Bucket: b.name, Key: key, UploadId: upload.UploadId, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
-		})
-	}
-	if err != nil {
-		_, _ = b.client.AbortMultipartUpload(context.WithoutCancel(ctx), &s3.AbortMultipartUploadInput{Bucket: b.name, Key: key, UploadId: upload.UploadId})
-	}
-	return err
 }
 
 func (b *bucket) Delete(ctx context.Context, key string) error {

@@ -35,6 +35,8 @@ type Cache struct {
 	turnover int64
 	// released is closed, and replaced, when a lease ends.
 	released chan struct{}
+	// passing has a token for each chunk that a Reader has in memory.
+	passing chan struct{}
 }
 
 // queue has the least recently used entry in front. Of its bytes, some are in leased entries.
@@ -150,7 +152,7 @@ func (l *Lease) touch(visit *Visit) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	to := l.queue
-	if to == &c.probation && (visit.Ahead || l.visit != nil && l.visit != visit) {
+	if to == &c.probation && (visit.Ahead || l.visit != nil && l.visit != visit && !visit.first) {
 		to = &c.protected
 	}
 	l.move(to)

@@ -116,11 +116,19 @@ const (
 
 // Get returns a lease of an entry whose file has the pieces, checked. Concurrent misses make one fetch.
 func (c *Cache) Get(ctx context.Context, r Request) (*Lease, error) {
-	return c.lease(r.Name, "", 0).fill(ctx, r)
+	return c.lease(r.Name, "", 0).filled(ctx, r)
 }
 
-// fill ends the lease if it fails.
-func (l *Lease) fill(ctx context.Context, r Request) (_ *Lease, err error) {
+// filled ends the lease if it fails.
+func (l *Lease) filled(ctx context.Context, r Request) (*Lease, error) {
+	if err := l.fill(ctx, r); err != nil {
+		l.Release()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Lease) fill(ctx context.Context, r Request) (err error) {
 	visit := VisitOf(ctx)
 	l.touch(visit)
 	var wanted, fetched int64
@@ -142,12 +150,10 @@ func (l *Lease) fill(ctx context.Context, r Request) (_ *Lease, err error) {
 			}
 		}
 	}
-	if err != nil {
-		l.Release()
-		return nil, err
+	if err == nil {
+		l.cache.count(visit, wanted-fetched, fetched)
 	}
-	l.cache.count(visit, wanted-fetched, fetched)
-	return l, nil
+	return err
 }
 
 // claimed is a piece that one request has made busy, and what that has found out.
@@ -295,7 +301,7 @@ func (c *Cache) Find(ctx context.Context, name string) *Lease {
 		return nil
 	}
 	// What a query reads of such an entry is unknown, so it counts as neither found nor fetched.
-	l, err := l.fill(WithVisit(ctx, &Visit{Ahead: true}), r)
+	l, err := l.filled(WithVisit(ctx, &Visit{Ahead: true}), r)
 	if err != nil && ctx.Err() == nil {
 		c.Remove(name)
 	}

@@ -24,9 +24,18 @@ type record struct {
 
 func (c *Cache) newPath() string { return filepath.Join(c.dir, rand.Text()) }
 
+// Scratch returns a file without a name, on the cache's disk and outside its capacity.
+func (c *Cache) Scratch() (*os.File, error) {
+	file, err := os.OpenFile(c.newPath(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_ = os.Remove(file.Name()) // or else the next start does
+	}
+	return file, err
+}
+
 // Open returns the cache in a directory, with the entries that it had.
 func Open(dir string, capacity int64) (*Cache, error) {
-	c := &Cache{dir: dir, capacity: capacity, entries: map[string]*entry{}, departed: map[string]departure{}, released: make(chan struct{})}
+	c := &Cache{dir: dir, capacity: capacity, entries: map[string]*entry{}, departed: map[string]departure{}, released: make(chan struct{}), passing: make(chan struct{}, maxPassing)}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}

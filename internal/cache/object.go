@@ -23,7 +23,13 @@ type Object struct {
 	// Name is the same for all its versions. Without a Version, the first that is fetched counts.
 	Name string
 	blob.Object
-	Link *blob.Link
+	Source Source
+}
+
+// Source is where an object's bytes come from.
+type Source interface {
+	// Fetch writes some of them to a place in a file, and returns the version that they are of.
+	Fetch(ctx context.Context, object blob.Object, offset, length int64, into io.WriterAt, at int64) (version string, err error)
 }
 
 func (o Object) blocks(spans []Span) (blocks []Piece) {
@@ -39,7 +45,11 @@ func (o Object) blocks(spans []Span) (blocks []Piece) {
 // Hold returns a lease of an entry whose file has some spans of an object, all of one version.
 func (c *Cache) Hold(ctx context.Context, o Object, use Use, spans ...Span) (*Lease, error) {
 	l := c.lease(o.Name, o.Version, o.Size)
-	return l.fill(ctx, Request{Pieces: o.blocks(spans), Use: use, unsummed: true, Fetch: func(ctx context.Context, missing []Piece, file io.WriterAt) error {
+	return l.filled(ctx, l.request(o, use, spans...))
+}
+
+func (l *Lease) request(o Object, use Use, spans ...Span) Request {
+	return Request{Pieces: o.blocks(spans), Use: use, unsummed: true, Fetch: func(ctx context.Context, missing []Piece, file io.WriterAt) error {
 		fetching, ctx := errgroup.WithContext(ctx)
 		fetching.SetLimit(requestsAtOnce)
 		for len(missing) > 0 {
@@ -50,7 +60,7 @@ func (c *Cache) Hold(ctx context.Context, o Object, use Use, spans ...Span) (*Le
 			fetching.Go(func() error {
 				object := o.Object
 				object.Version = l.agree("")
-				version, err := o.Link.Fetch(ctx, object, run.Offset, run.Length, file, run.Offset)
+				version, err := o.Source.Fetch(ctx, object, run.Offset, run.Length, file, run.Offset)
 				if err == nil && l.agree(version) != version {
 					return blob.Changed(o.Key)
 				}
@@ -58,7 +68,7 @@ func (c *Cache) Hold(ctx context.Context, o Object, use Use, spans ...Span) (*Le
 			})
 		}
 		return fetching.Wait()
-	}})
+	}}
 }
 
 // agree returns the entry's version, which is the given one if it had none.
@@ -70,17 +80,22 @@ func (l *Lease) agree(version string) string {
 }
 
 // Lacking returns how many bytes Hold would fetch for some spans.
-func (c *Cache) Lacking(o Object, spans ...Span) (bytes int64) {
+func (c *Cache) Lacking(o Object, spans ...Span) int64 {
 	c.mutex.Lock()
 	e := c.entries[o.Name]
 	if e == nil || !e.isOf(o.Version, o.Size) {
 		e = &entry{}
 	}
 	c.mutex.Unlock()
+	return e.lacking(o.blocks(spans), unchecked)
+}
+
+// lacking returns the size of the blocks that have not reached a state.
+func (e *entry) lacking(blocks []Piece, state uint8) (bytes int64) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	for _, block := range o.blocks(spans) {
-		if p := e.pieces[block.Span]; p == nil || p.state < unchecked {
+	for _, block := range blocks {
+		if p := e.pieces[block.Span]; p == nil || p.state < state {
 			bytes += block.Length
 		}
 	}

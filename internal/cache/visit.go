@@ -9,6 +9,8 @@ import (
 type Visit struct {
 	// Ahead is set if it loads what others are to read.
 	Ahead bool
+	// first is set if it is known to read what none has read before.
+	first bool
 	// Found and Fetched count bytes, and Waited the nanoseconds of the fetches.
 	Found, Fetched, Waited atomic.Int64
 }

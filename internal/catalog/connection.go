@@ -25,6 +25,9 @@ type Connection struct {
 	Pins []Pin `json:"pins,omitempty"`
 }
 
+// LakeBucket is the bucket of the S3 API that has the files of Freshet's own tables. No mount may have its name.
+const LakeBucket = "freshet-tables"
+
 // Pin is a path in a mount, or else a table of a catalog: one partition, or all for none.
 type Pin struct {
 	Path      string `json:"path,omitempty"`

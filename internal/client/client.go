@@ -13,6 +13,8 @@ import (
 	"net/http"
 	"os"
 	"strings"
+
+	"github.com/freshetdb/freshet/internal/fault"
 )
 
 // The forms in which a result can come.
@@ -42,7 +44,15 @@ func (c *Client) Trust(path string) error {
 	return nil
 }
 
+// Refusal is the server's own answer to a request that has failed. It wraps an error of the class that its code has.
+type Refusal struct{ cause error }
+
+func (r *Refusal) Error() string { return r.cause.Error() }
+
+func (r *Refusal) Unwrap() error { return r.cause }
+
 type problem struct {
+	Code    uint16 `json:"code"`
 	Message string `json:"message"`
 }
 
@@ -58,6 +68,9 @@ func (c Client) send(ctx context.Context, method, path string, headers map[strin
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, body)
 	if err != nil {
 		return nil, err
+	}
+	if sized, known := body.(*io.SectionReader); known && sized.Size() > 0 {
+		request.ContentLength = sized.Size()
 	}
 	request.SetBasicAuth(c.User, c.Password)
 	for name, value := range headers {
@@ -84,7 +97,7 @@ func (c Client) send(ctx context.Context, method, path string, headers map[strin
 	if response.StatusCode == http.StatusUnauthorized {
 		failure.Error.Message += "; set FRESHET_PASSWORD, or --data to the server's directory"
 	}
-	return nil, errors.New(failure.Error.Message + failure.Message)
+	return nil, &Refusal{fault.New(fault.ClassOf(failure.Error.Code), "%s", failure.Error.Message+failure.Message)}
 }
 
 func (c Client) decode(ctx context.Context, method, path string, answer any) error {

@@ -26,10 +26,12 @@ const (
 	// lifetimeProperty says for how many seconds what is known of a table may be used.
 	lifetimeProperty, defaultLifetime = "metastore_cache_ttl_sec", "5"
 	restProperty                      = "iceberg.catalog."
+	// Tagging is the property that has wholly cached partitions marked in the metastore.
+	Tagging = "tag_cached_partitions"
 )
 
 var (
-	ownProperties = strings.Fields(lifetimeProperty + ` type hive.metastore.type hive.metastore.uris iceberg.catalog.type iceberg.catalog.uri iceberg.catalog.warehouse
+	ownProperties = strings.Fields(lifetimeProperty + " " + Tagging + ` type hive.metastore.type hive.metastore.uris iceberg.catalog.type iceberg.catalog.uri iceberg.catalog.warehouse
 		iceberg.catalog.security iceberg.catalog.oauth2.token iceberg.catalog.oauth2.credential iceberg.catalog.oauth2.scope iceberg.catalog.oauth2.server-uri
 		iceberg.catalog.vended-credentials-enabled`)
 	// synonyms are StarRocks' other names for properties.
@@ -70,6 +72,9 @@ func (cs *Catalogs) connect(name string, given map[string]string) (_ *Catalog, e
 	if c.lifetime = time.Duration(seconds) * time.Second; err != nil {
 		return nil, fault.New(fault.Invalid, "%s must be a whole number of seconds", lifetimeProperty)
 	}
+	if asked := strings.ToLower(properties[Tagging]); asked != "" && asked != "false" && (asked != "true" || !strings.EqualFold(properties["type"], "hive")) {
+		return nil, fault.New(fault.Invalid, "%s is true or false, and is for a catalog of the type hive", Tagging)
+	}
 	patience, err := blob.Patience(properties)
 	if err != nil {
 		return nil, err
@@ -97,6 +102,14 @@ func (cs *Catalogs) connect(name string, given map[string]string) (_ *Catalog, e
 }
 
 func (c *Catalog) close() { c.lister.Close() }
+
+// ChangePartition changes the parameters of one in a Hive Metastore, if it is there.
+func (c *Catalog) ChangePartition(ctx context.Context, table catalog.Name, name string, change func(parameters map[string]string)) error {
+	if c.hive == nil {
+		return nil
+	}
+	return c.hive.ChangePartition(ctx, table.Database, table.Name, name, change)
+}
 
 // Databases lists them in order.
 func (c *Catalog) Databases(ctx context.Context) ([]string, error) {

@@ -196,6 +196,7 @@ func (h *hiveLayout) filesOf(ctx context.Context, p *Partition, sd *hms.StorageD
 	if err != nil {
 		return nil, err
 	}
+	p.folder.Store(&folder)
 	found, err := folder.Walk(ctx)
 	for _, file := range found {
 		inside := strings.Split(strings.TrimPrefix(file.Key, folder.Key), "/")

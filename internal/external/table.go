@@ -1,6 +1,7 @@
 package external
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -146,6 +147,7 @@ type Partition struct {
 	// number tells an Iceberg table's partitions apart; 0 is that of a spec without fields.
 	number int64
 	files  atomic.Pointer[[]*File]
+	folder atomic.Pointer[mount.Place]
 	// used is set once a statement has read it.
 	used atomic.Bool
 }
@@ -196,6 +198,15 @@ func (t *Table) List(ctx context.Context, partitions []*Partition) error {
 	}
 	return nil
 }
+
+// IsHive reports whether the table's partitions are folders that the metastore knows of.
+func (t *Table) IsHive() bool {
+	_, is := t.layout.(*hiveLayout)
+	return is
+}
+
+// Folder returns that of a listed partition; no place unless it is a Hive table's.
+func (p *Partition) Folder() mount.Place { return *cmp.Or(p.folder.Load(), &mount.Place{}) }
 
 // Objects returns all that a read of a listed partition may need.
 func (p *Partition) Objects() []mount.File { return objectsOf(*p.files.Load()) }

@@ -34,6 +34,8 @@ const (
 	UnknownFunction
 	UnknownVariable
 	UnknownFile
+	FileExists
+	NotEmpty
 	AmbiguousColumn
 	DuplicateColumn
 	DatabaseExists

@@ -76,7 +76,7 @@ func Open(options Options) (l *Lake, err error) {
 func (l *Lake) Close() {
 	l.stop()
 	for _, v := range l.volumes {
-		v.Close()
+		v.close()
 	}
 }
 

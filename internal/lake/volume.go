@@ -19,6 +19,8 @@ import (
 // volume is one definition of a storage volume.
 type volume struct {
 	blob.Link
+	// served is the same for the S3 API.
+	served    blob.Link
 	name, url string
 	// defined is nil for the built-in one.
 	defined *catalog.Connection
@@ -33,7 +35,7 @@ func (l *Lake) volume(name string) *volume {
 	if old != nil && (old.defined == defined || defined == nil) {
 		return old
 	} else if old != nil {
-		old.Close()
+		old.close()
 	}
 	v := &volume{Title: "the lake failed, in the storage volume " + name, name: name, defined: defined, url: l.URL}
 	switch {
@@ -50,8 +52,13 @@ func (l *Lake) volume(name string) *volume {
 	default:
 		v.Open = func() (blob.Store, string, error) { return blob.OpenOwn(l.ctx, l.URL) }
 	}
-	l.volumes[name] = v
+	v.served.Title, v.served.Open, l.volumes[name] = v.Title, v.openServed, v
 	return v
+}
+
+func (v *volume) close() {
+	v.Close()
+	v.served.Close()
 }
 
 // recognize refuses a volume that has none of what was published in it, so that a wrong address never splits a table between two stores.

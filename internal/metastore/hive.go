@@ -4,6 +4,7 @@ package metastore
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -199,4 +200,25 @@ func (h *Hive) Partitions(ctx context.Context, database, table string, names []s
 		}
 	}
 	return all, nil
+}
+
+// ChangePartition changes the parameters of one, if it is there. The metastore can only replace all of a partition, so this reads it just before.
+func (h *Hive) ChangePartition(ctx context.Context, database, table, name string, change func(parameters map[string]string)) error {
+	err := h.call(ctx, func(ctx context.Context, c *hms.ThriftHiveMetastoreClient) error {
+		found, err := c.GetPartitionsByNames(ctx, database, table, []string{name})
+		if err != nil || len(found) == 0 {
+			return err
+		}
+		parameters := map[string]string{}
+		maps.Copy(parameters, found[0].Parameters)
+		if change(parameters); maps.Equal(parameters, found[0].Parameters) {
+			return nil
+		}
+		found[0].Parameters = parameters
+		return c.AlterPartitionWithEnvironmentContext(ctx, database, table, found[0], &hms.EnvironmentContext{Properties: map[string]string{"DO_NOT_UPDATE_STATS": "true"}})
+	})
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
 }

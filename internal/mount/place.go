@@ -70,7 +70,7 @@ func (p Place) Fixed(ctx context.Context) (File, error) {
 }
 
 func (p Place) file(object blob.Object) File {
-	return File{cache.Object{Name: p.prefix + object.Key, Object: object, Link: p.link}, p.stores.Cache}
+	return File{cache.Object{Name: p.prefix + object.Key, Object: object, Source: p.link}, p.stores.Cache, p.link}
 }
 
 func (p Place) files(ctx context.Context, list func(blob.Store) ([]blob.Object, error)) (files []File, err error) {
@@ -99,8 +99,10 @@ func (p Place) List(ctx context.Context) ([]File, error) {
 
 // Free evicts what the cache has of the place, except the entries whose names are spared.
 func (p Place) Free(spared func(name string) bool) {
+	p.stores.memory.forget(p.prefix, p.Key, false)
 	for _, name := range p.stores.Cache.Names(p.Name()) {
 		if IsWithin(name, p.Name()) && !spared(name) {
+			p.stores.memory.forget(p.prefix, strings.TrimPrefix(name, p.prefix), false)
 			p.stores.Cache.Remove(name)
 		}
 	}
@@ -110,6 +112,7 @@ func (p Place) Free(spared func(name string) bool) {
 type File struct {
 	cache.Object
 	cache *cache.Cache
+	link  *blob.Link
 }
 
 // Whole returns the span of all of the file.
@@ -144,7 +147,7 @@ func (f File) Prefetch(ctx context.Context) {
 
 // ReadSpan returns some of the file's bytes. If the cache lacks them, they go into it only if they are to be kept and it has room to spare.
 func (f File) ReadSpan(ctx context.Context, span cache.Span, keep bool) ([]byte, error) {
-	content := make(buffer, span.Length)
+	content := make(cache.Buffer, span.Length)
 	if span.Length == 0 {
 		return content, nil
 	}
@@ -154,7 +157,7 @@ func (f File) ReadSpan(ctx context.Context, span cache.Span, keep bool) ([]byte,
 	}
 	if errors.Is(err, cache.ErrCrowded) {
 		f.cache.CountPassing(ctx, span.Length)
-		_, err = f.Link.Fetch(ctx, f.Object.Object, span.Offset, span.Length, content, 0)
+		_, err = f.link.Fetch(ctx, f.Object.Object, span.Offset, span.Length, content, 0)
 		return content, err
 	} else if err != nil {
 		return nil, err
@@ -177,7 +180,7 @@ func (f File) Open(ctx context.Context) (content io.ReadCloser, err error) {
 	lease, err := f.Hold(ctx, cache.Held, f.Whole())
 	if errors.Is(err, cache.ErrCrowded) {
 		f.cache.CountPassing(ctx, f.Size)
-		err = f.Link.Use(ctx, func(store blob.Store, _ string) (err error) {
+		err = f.link.Use(ctx, func(store blob.Store, _ string) (err error) {
 			content, err = blob.Open(ctx, store, f.Object.Object)
 			return err
 		})
@@ -202,8 +205,3 @@ func (l leased) Close() error {
 	defer l.lease.Release()
 	return l.File.Close()
 }
-
-// buffer is as long as what is written to it.
-type buffer []byte
-
-func (b buffer) WriteAt(data []byte, offset int64) (int, error) { return copy(b[offset:], data), nil }

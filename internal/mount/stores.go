@@ -25,6 +25,8 @@ type Stores struct {
 	// imports is the one local tree that may be reached; nil for none.
 	imports *blob.Directory
 	links   *lru.Cache[string, *blob.Link]
+	memory  *memory
+	turns   turns
 	// ctx ends with the connections.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -32,7 +34,7 @@ type Stores struct {
 
 // Open makes no request.
 func Open(c *cache.Cache, imports *blob.Directory) *Stores {
-	s := &Stores{Cache: c, imports: imports}
+	s := &Stores{Cache: c, imports: imports, memory: newMemory(), turns: turns{taken: map[string]chan struct{}{}}}
 	s.links, _ = lru.NewWithEvict(maxLinks, func(_ string, link *blob.Link) { link.Close() }) // the size is valid
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s
@@ -41,6 +43,7 @@ func Open(c *cache.Cache, imports *blob.Directory) *Stores {
 // Close ends the connections.
 func (s *Stores) Close() {
 	s.stop()
+	s.memory.renewing.Wait()
 	s.links.Purge()
 }
 
@@ -166,12 +169,4 @@ func (s *Stores) local(path string, confined bool) (Place, error) {
 	url := "file://" + strings.TrimSuffix(dir.Path(), "/")
 	link := s.link(url, &blob.Link{Title: url, Open: func() (blob.Store, string, error) { return dir, "", nil }})
 	return Place{stores: s, link: link, prefix: "local " + url + "/", Key: key}, nil
-}
-
-// Root returns the place of a mount's URL.
-func (s *Stores) Root(url string, properties map[string]string) (Place, error) {
-	if store, key := Split(url); store == "file://" {
-		return s.local(key, true)
-	}
-	return s.Locate(url, Access{Properties: properties})
 }

@@ -1,12 +1,14 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/server/httpapi"
 	"github.com/freshetdb/freshet/internal/server/mysql"
+	"github.com/freshetdb/freshet/internal/server/s3"
 )
 
 const (
@@ -45,6 +48,10 @@ func (s *Server) listen(config Config, secure *tls.Config) (err error) {
 	if s.URL = "http://" + s.HTTPAddress.String(); secure != nil {
 		s.URL, httpListener = "https://"+s.HTTPAddress.String(), tls.NewListener(httpListener, secure)
 	}
+	s3Listener, err := s.bindS3(config, secure != nil)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.API = httpapi.New(s.Service, config.Logger)
 	s.API.Redirects = config.RedirectLoads
@@ -56,6 +63,15 @@ func (s *Server) listen(config Config, secure *tls.Config) (err error) {
 		serving.Go(func() { watchMemory(ctx, s.Service, config.ProcessBytes) })
 	}
 	serving.Go(func() { _ = web.Serve(httpListener) })
+	serving.Go(func() {
+		var listener net.Listener = s3Listener
+		if secure != nil {
+			listener = tls.NewListener(listener, secure)
+		}
+		if err := s3.Serve(ctx, listener, s.Service, config.Logger); err != nil {
+			config.Logger.Error("the S3 API has stopped", "cause", err)
+		}
+	})
 	s.onClose(func() {
 		cancel()
 		farewell, done := context.WithTimeout(context.Background(), farewellTimeout)
@@ -63,10 +79,25 @@ func (s *Server) listen(config Config, secure *tls.Config) (err error) {
 		if web.Shutdown(farewell) != nil {
 			_ = web.Close()
 		}
+		s3Listener.end()
 		serving.Wait()
 		s.API.Close()
 	})
 	return nil
+}
+
+func (s *Server) bindS3(config Config, secure bool) (*watchedListener, error) {
+	listener, address, err := s.bind(config.Host, config.S3Port, "--s3-port")
+	if err != nil {
+		return nil, err
+	}
+	host := cmp.Or(config.Advertise, address.IP.String())
+	if address.IP.IsUnspecified() && config.Advertise == "" {
+		host, err = os.Hostname()
+	}
+	s.Service.Keeper.Endpoint = map[bool]string{false: "http://", true: "https://"}[secure] + net.JoinHostPort(host, strconv.Itoa(address.Port))
+	s.S3URL = s.Service.Keeper.Endpoint
+	return &watchedListener{Listener: listener, open: map[*watchedConn]bool{}}, err
 }
 
 // webServer counts its connections in serving. Closing it does not wait for its handlers, and the store must.

@@ -48,10 +48,11 @@ type Config struct {
 	// Lake is a path or a URL, and CacheBytes the size of its cache. Both have defaults.
 	Lake       string
 	CacheBytes int64
-	Host       string
+	// Advertise, if set, is the name by which others reach Host.
+	Host, Advertise string
 	// A port of 0 is any free one.
-	SQLPort, HTTPPort int
-	Budget            Budget
+	SQLPort, HTTPPort, S3Port int
+	Budget                    Budget
 	// ProcessBytes, if set, is the limit of a process that runs nothing else.
 	ProcessBytes int64
 	// RootPassword counts at the first start only. If it is nil one is generated.
@@ -80,9 +81,9 @@ type Server struct {
 	Service *session.Service
 	// SQLAddress and HTTPAddress are where it listens.
 	SQLAddress, HTTPAddress *net.TCPAddr
-	// URL is that of the API.
-	URL string
-	API *httpapi.API
+	// URL is that of the HTTP API.
+	URL, S3URL string
+	API        *httpapi.API
 
 	// closers undo the steps of Start, and run in reverse.
 	closers []func() error

@@ -8,6 +8,7 @@ import (
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/external"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/kafka"
 	"github.com/freshetdb/freshet/internal/mount"
@@ -16,7 +17,7 @@ import (
 )
 
 // harmless are the properties that say nothing of where secrets go.
-var harmless = []string{blob.Timeout, "metastore_cache_ttl_sec", kafka.Topic}
+var harmless = []string{blob.Timeout, "metastore_cache_ttl_sec", mount.Lifetime, external.Tagging, kafka.Topic}
 
 // Connect implements bind.Session. It asks what is outside, so that a mistake shows now and not at its first use.
 func (r *run) Connect(kind auth.Kind, c *catalog.Connection, given map[string]string) (err error) {
@@ -62,7 +63,7 @@ func (r *run) checkMount(c *catalog.Connection, properties map[string]string) er
 	store, _ := mount.Split(c.Location)
 	scheme, _, _ := strings.Cut(store, ":")
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		if !mount.IsFor(scheme, name) && !kafka.IsProperty(name) && name != blob.Timeout {
+		if !mount.IsFor(scheme, name) && !kafka.IsProperty(name) && name != blob.Timeout && name != mount.Lifetime {
 			return fault.New(fault.Unsupported, "the property %.60q is not supported for this mount", name)
 		}
 	}

@@ -57,15 +57,24 @@ func (s *Service) WithPassword(name, password, host string) *auth.Account {
 		if user := s.Accounts().Match(name, host); cmp.Or(user, &auth.Account{}).Verifier.Accepts(password) {
 			return user
 		}
-	} else if key, user := s.Accounts().Key(name); key != nil {
-		secret, err := s.Vault.Open(key.Sealed, key.ID)
-		if err != nil {
-			s.Store.Logger.Warn("an access key cannot be used", "cause", err)
-		} else if hmac.Equal([]byte(secret), []byte(password)) {
-			return user
-		}
+	} else if key, secret, user := s.Secret(name); key != nil && hmac.Equal([]byte(secret), []byte(password)) {
+		return user
 	}
 	return nil
+}
+
+// Secret finds an access key, with its secret and its user; nothing if it cannot be used.
+func (s *Service) Secret(id string) (*auth.AccessKey, string, *auth.Account) {
+	key, user := s.Accounts().Key(id)
+	if key == nil {
+		return nil, "", nil
+	}
+	secret, err := s.Vault.Open(key.Sealed, key.ID)
+	if err != nil {
+		s.Store.Logger.Warn("an access key cannot be used", "cause", err)
+		return nil, "", nil
+	}
+	return key, secret, user
 }
 
 // LogIn names the user, who has been admitted. disconnect, if not nil, is how KILL ends the session.

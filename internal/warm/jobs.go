@@ -97,6 +97,7 @@ func (s *Selection) Start(action Action, account uint64) (*Job, error) {
 		defer cancel()
 		files, err := s.run(ctx, action, j)
 		j.end(s.keeper.StatusOf(files...), err)
+		signal(s.keeper.retag)
 	})
 	return j, nil
 }

@@ -3,7 +3,11 @@ package warm
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +17,9 @@ import (
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/external"
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/mount"
+	"github.com/freshetdb/freshet/internal/store/disk"
 )
 
 const upkeepInterval = time.Second / 2
@@ -31,14 +37,22 @@ type Options struct {
 // Keeper looks after one cache.
 type Keeper struct {
 	Options
-	Visits Visits
-	jobs   jobs
+	// Endpoint is the URL of the S3 API, for other engines. It is set before Upkeep.
+	Endpoint string
+	Visits   Visits
+	jobs     jobs
+	// roots has the latest root of each mount's name.
+	roots sync.Map
 	// imported has the ids of the latest queries that were counted from a log.
 	imported *lru.Cache[string, struct{}]
 	// wake has the policy decide early.
 	wake chan struct{}
 	// deciding is held by a pass of the policy, and pinning while the pins are looked up.
 	deciding, pinning sync.Mutex
+	// tagging guards tags, and retag has them looked at early.
+	tagging sync.Mutex
+	tags    map[tagged]tag
+	retag   chan struct{}
 
 	mutex sync.Mutex
 	// pinned has the names of entries and of folders, and chosen those that the policy keeps of each table. All are replaced, never changed.
@@ -49,11 +63,11 @@ type Keeper struct {
 
 // Open reads the visits of earlier runs. It makes no request.
 func Open(options Options) (*Keeper, error) {
-	k := &Keeper{Options: options, wake: make(chan struct{}, 1)}
+	k := &Keeper{Options: options, wake: make(chan struct{}, 1), retag: make(chan struct{}, 1)}
 	k.imported, _ = lru.New[string, struct{}](maxImported) // the size is valid
 	k.Visits.now = options.Now
 	k.jobs.ctx, k.jobs.stop = context.WithCancel(context.Background())
-	return k, k.restoreVisits()
+	return k, errors.Join(k.restoreVisits(), k.restoreTags())
 }
 
 // Close ends the jobs.
@@ -74,8 +88,14 @@ func (k *Keeper) Upkeep(ctx context.Context) {
 		for pause(ctx, max(k.Catalogs.Upkeep(ctx), upkeepInterval), nil) {
 		}
 	})
+	jobs.Go(func() {
+		for pause(ctx, k.Interval, k.retag) {
+			k.Tag(ctx)
+		}
+	})
 	for more := true; more; more = pause(ctx, k.Interval, k.wake) {
 		k.Decide(ctx)
+		signal(k.retag)
 		k.saveVisits()
 	}
 }
@@ -90,9 +110,11 @@ func pause(ctx context.Context, duration time.Duration, wake <-chan struct{}) bo
 	return ctx.Err() == nil
 }
 
-func (k *Keeper) decideSoon() {
+func (k *Keeper) decideSoon() { signal(k.wake) }
+
+func signal(wake chan<- struct{}) {
 	select {
-	case k.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }
@@ -111,13 +133,48 @@ func (k *Keeper) keep(change func()) {
 	k.Cache.Keep(func(name string) bool { return chosen[name] || pins.has(name) })
 }
 
-// Root returns the place of a mount.
-func (k *Keeper) Root(defined *catalog.Connection) (mount.Place, error) {
-	properties, err := defined.Unseal(k.Vault, auth.Mount)
-	if err != nil {
-		return mount.Place{}, err
+// root is the tree of one definition of a mount.
+type root struct {
+	defined *catalog.Connection
+	tree    mount.Tree
+}
+
+// save replaces one of the keeper's files.
+func (k *Keeper) save(name string, format disk.Format, value any) error {
+	content, _ := json.Marshal(value) // strings and numbers cannot fail
+	return disk.WriteFile(k.Store.FS, filepath.Join(k.Store.Dir, name), format.Seal(content))
+}
+
+// restore reads one, unless it is missing or damaged.
+func (k *Keeper) restore(name string, format disk.Format, value any) error {
+	content, err := disk.ReadFile(k.Store.FS, filepath.Join(k.Store.Dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err == nil {
+		content, _, err = format.Unseal(content)
 	}
-	return k.Stores.Root(defined.Location, properties)
+	if fault.Is(err, fault.Corrupt) {
+		k.logger().Warn("a file of the cache's policy starts afresh", "file", name, "cause", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return json.Unmarshal(content, value)
+}
+
+// Root returns the tree of a mount.
+func (k *Keeper) Root(defined *catalog.Connection) (tree mount.Tree, err error) {
+	if known, found := k.roots.Load(defined.Name); found && known.(root).defined == defined {
+		return known.(root).tree, nil
+	}
+	properties, err := defined.Unseal(k.Vault, auth.Mount)
+	if err == nil {
+		tree, err = k.Stores.Root(defined.Location, properties)
+	}
+	if err == nil {
+		k.roots.Store(defined.Name, root{defined, tree})
+	}
+	return tree, err
 }
 
 // Changed follows a change to a mount or a catalog that has committed. It evicts what the cache has of one that is gone.
@@ -131,8 +188,10 @@ func (k *Keeper) Changed(ctx context.Context, change *catalog.Connected) {
 	}
 	if root, err := k.Root(change.Old); change.Kind == auth.Mount && err == nil {
 		root.Free(pins.has)
+		k.roots.Delete(change.Name)
 	} else if one, err := k.Of(change.Old); change.Kind == auth.Catalog && err == nil {
 		k.Visits.forget(change.Name)
+		k.tagCatalog(ctx, change.Old, false)
 		for _, table := range one.Known() {
 			table.DropCopy()
 			for _, files := range table.Listed() {

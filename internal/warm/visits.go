@@ -2,18 +2,13 @@ package warm
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/catalog"
-	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/disk"
 )
 
@@ -202,27 +197,14 @@ func (k *Keeper) saveVisits() {
 	if k.Visits.mutex.Unlock(); !unsaved {
 		return
 	}
-	content, _ := json.Marshal(k.Visits.Counts()) // strings and numbers cannot fail
-	if err := disk.WriteFile(k.Store.FS, filepath.Join(k.Store.Dir, visitsName), VisitsFormat.Seal(content)); err != nil {
+	if err := k.save(visitsName, VisitsFormat, k.Visits.Counts()); err != nil {
 		k.logger().Warn("the visits to external tables were not saved", "cause", err)
 	}
 }
 
 func (k *Keeper) restoreVisits() error {
-	content, err := disk.ReadFile(k.Store.FS, filepath.Join(k.Store.Dir, visitsName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
 	var all []Count
-	if err == nil {
-		content, _, err = VisitsFormat.Unseal(content)
-	}
-	if fault.Is(err, fault.Corrupt) {
-		k.logger().Warn("the visits to external tables start afresh", "cause", err)
-		return nil
-	} else if err == nil {
-		err = json.Unmarshal(content, &all)
-	}
+	err := k.restore(visitsName, VisitsFormat, &all)
 	for _, c := range all {
 		at, _ := time.Parse(time.DateOnly, c.Day) // no other counts
 		k.Visits.Add(c.Table, []string{c.Partition}, at, c.Visits)

@@ -35,16 +35,16 @@ func Build(dir string, flags ...string) (string, error) {
 
 // Process is a running "freshet serve".
 type Process struct {
-	SQLAddress, URL string
+	SQLAddress, URL, S3URL string
 	command         *exec.Cmd
 	wait            func() error
 }
 
-var welcome = regexp.MustCompile(`(?s)--server (\S+).*-h (\S+) -P (\d+)`)
+var welcome = regexp.MustCompile(`(?s)--server (\S+).*-h (\S+) -P (\d+).*S3 API is at (\S+)`)
 
 // Serve starts a server on free ports, and returns once it is ready.
 func Serve(binary, dataDir string, flags ...string) (*Process, error) {
-	command := exec.Command(binary, append([]string{"serve", "--data", dataDir, "--sql-port=0", "--http-port=0"}, flags...)...)
+	command := exec.Command(binary, append([]string{"serve", "--data", dataDir, "--sql-port=0", "--http-port=0", "--s3-port=0"}, flags...)...)
 	command.Env, command.Stderr = append(os.Environ(), "FRESHET_ROOT_PASSWORD="+Password), os.Stderr
 	return Start(command)
 }
@@ -63,7 +63,7 @@ func Start(command *exec.Cmd) (*Process, error) {
 		printed.WriteString(lines.Text() + "\n")
 		if found := welcome.FindStringSubmatch(printed.String()); found != nil {
 			go func() { _, _ = io.Copy(io.Discard, output) }()
-			return &Process{SQLAddress: found[2] + ":" + found[3], URL: found[1], command: command, wait: sync.OnceValue(command.Wait)}, nil
+			return &Process{SQLAddress: found[2] + ":" + found[3], URL: found[1], S3URL: found[4], command: command, wait: sync.OnceValue(command.Wait)}, nil
 		}
 	}
 	return nil, fmt.Errorf("the server did not start: %w", command.Wait())

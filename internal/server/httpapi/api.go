@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -62,6 +63,7 @@ func New(service *session.Service, logger *slog.Logger) *API {
 	}
 	maps.Copy(routes, a.icebergRoutes())
 	maps.Copy(routes, a.cacheRoutes())
+	maps.Copy(routes, a.fileRoutes())
 	for pattern, handle := range routes {
 		a.Routes = append(a.Routes, pattern)
 		a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { a.answer(w, r, handle) })
@@ -112,7 +114,7 @@ func (a *API) serve(w http.ResponseWriter, r *http.Request, handle handler) (err
 		return fault.New(fault.AccessDenied, "%v", err)
 	}
 	var by caller
-	if r.Pattern != healthRoute && r.Pattern != oauthRoute {
+	if r.Pattern != healthRoute && strings.Replace(r.Pattern, servedPath, icebergPath, 1) != oauthRoute {
 		if by, err = a.authenticate(r); err != nil {
 			return err
 		}

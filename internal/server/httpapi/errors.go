@@ -28,6 +28,8 @@ var statuses = map[fault.Class]int{
 	fault.Timeout:            http.StatusGatewayTimeout,
 	fault.Remote:             http.StatusBadGateway,
 	fault.Stale:              http.StatusBadGateway,
+	fault.FileExists:         http.StatusConflict,
+	fault.NotEmpty:           http.StatusConflict,
 	fault.Conflict:           http.StatusConflict,
 	fault.TooLarge:           http.StatusRequestEntityTooLarge,
 	fault.OutOfMemory:        http.StatusServiceUnavailable,

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,27 +10,34 @@ import (
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/session"
 )
 
 const (
 	// icebergPath is also the scope of the tokens that are good only there.
 	icebergPath = "/iceberg"
-	oauthRoute  = "POST /iceberg/v1/oauth/tokens"
+	// servedPath is that of the same catalog for engines that read the files through the S3 API.
+	servedPath = icebergPath + "/s3"
+	oauthRoute = "POST /iceberg/v1/oauth/tokens"
 	// maxFormBytes bounds a request for a token.
 	maxFormBytes = 16 << 10
 )
 
 // icebergRoutes returns those of the REST catalog.
 func (a *API) icebergRoutes() map[string]handler {
-	return map[string]handler{
+	routes := map[string]handler{
 		oauthRoute:                                              a.grantToken,
 		"GET /iceberg/v1/config":                                icebergConfig,
 		"GET /iceberg/v1/namespaces":                            a.browsing(listNamespaces),
 		"GET /iceberg/v1/namespaces/{namespace}":                a.browsing(loadNamespace),
 		"GET /iceberg/v1/namespaces/{namespace}/tables":         a.browsing(listTables),
-		"GET /iceberg/v1/namespaces/{namespace}/tables/{table}": a.browsing(loadTable),
+		"GET /iceberg/v1/namespaces/{namespace}/tables/{table}": a.browsing(a.loadTable),
 	}
+	for pattern, handle := range maps.Clone(routes) {
+		routes[strings.Replace(pattern, icebergPath, servedPath, 1)] = handle
+	}
+	return routes
 }
 
 // icebergError is a failure in the catalog's own shape.
@@ -156,11 +164,16 @@ func listTables(s *session.Session, r *http.Request, _ []string) (any, error) {
 	return map[string]any{"identifiers": identifiers}, err
 }
 
-func loadTable(s *session.Session, r *http.Request, _ []string) (any, error) {
+func (a *API) loadTable(s *session.Session, r *http.Request, _ []string) (any, error) {
 	name := catalog.Name{Database: r.PathValue("namespace"), Name: r.PathValue("table")}
 	url, metadata, err := s.PublishedTable(r.Context(), name)
 	if err == nil && metadata == nil {
 		err = &icebergError{"there is no published table " + name.Database + "." + name.Name + " on which you have SELECT", "NoSuchTableException", http.StatusNotFound}
 	}
-	return map[string]any{"metadata-location": url, "metadata": json.RawMessage(metadata), "config": struct{}{}}, err
+	config := map[string]string{}
+	if err == nil && strings.HasPrefix(r.URL.Path, servedPath+"/") {
+		url, config = lake.ServedURL(url), map[string]string{"s3.endpoint": a.service.Keeper.Endpoint, "s3.path-style-access": "true"}
+		metadata, err = lake.ServedMetadata(metadata)
+	}
+	return map[string]any{"metadata-location": url, "metadata": json.RawMessage(metadata), "config": config}, err
 }

@@ -85,6 +85,8 @@ func newConnection(s *syntax.Connection) *catalog.Connection {
 		return &catalog.Connection{Name: s.Name}
 	case s.Kind == auth.Mount && !mountName.MatchString(s.Name):
 		fail(s, fault.Invalid, "a mount's name has from 3 to 63 small letters, digits and hyphens, and no hyphen at either end")
+	case s.Kind == auth.Mount && s.Name == catalog.LakeBucket:
+		fail(s, fault.Invalid, "%s is the bucket of Freshet's own tables; give the mount another name", s.Name)
 	case s.Kind == auth.Mount && isLocal(s.Locations[0]) && !strings.HasPrefix(strings.TrimPrefix(s.Locations[0], "file://"), "/"):
 		fail(s, fault.Invalid, "a mount's location is s3://bucket/prefix, hdfs://host:port/path or file:///path")
 	case s.Kind == auth.Mount:
