@@ -58,15 +58,7 @@ func (b *bench) cold(p *pair, external bool) (err error) {
 		return err
 	}
 	var requests atomic.Int64
-	target, _ := url.Parse(minio.URL) // it is an address
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256}
-	proxy.ErrorLog = log.New(io.Discard, "", 0) // a server that stops gives up its requests
-	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		requests.Add(1)
-		time.Sleep(storeDelay)
-		proxy.ServeHTTP(w, r)
-	}))
+	slow := delayed(minio.URL, &requests)
 	defer slow.Close()
 	if external {
 		return c.external(tools, minio.URL, slow.URL, func() error { return c.timeWarm(&requests, true) })
@@ -82,12 +74,25 @@ func (b *bench) cold(p *pair, external bool) (err error) {
 	return nil
 }
 
+// delayed stands before a store, adds storeDelay to each request, and counts them.
+func delayed(store string, requests *atomic.Int64) *httptest.Server {
+	target, _ := url.Parse(store) // it is an address
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256}
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // a server that stops gives up its requests
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		time.Sleep(storeDelay)
+		proxy.ServeHTTP(w, r)
+	}))
+}
+
 // restart starts the server with an empty cache, and reads its hot tables.
 func (c *coldBench) restart(endpoint string) (err error) {
 	if c.server != nil {
 		err = errors.Join(c.db.Close(), c.server.Stop(), os.RemoveAll(filepath.Join(c.dataDir, "cache")), os.RemoveAll(filepath.Join(c.dataDir, "VISITS")))
 	}
-	for name, value := range rig.S3Environment(endpoint) {
+	for name, value := range rig.MinIO(endpoint).Environment() {
 		err = errors.Join(err, os.Setenv(name, value))
 	}
 	if err != nil {
@@ -185,8 +190,8 @@ func (c *coldBench) timeWarm(requests *atomic.Int64, counted bool) error {
 
 var groupedByAlias = regexp.MustCompile(`GROUP BY\s+supplier_no`)
 
-func (c *coldBench) withTrino(tools string, files map[string]string, use func(*rig.Service) error) error {
-	dir, err := os.MkdirTemp(c.dir, "trino")
+func (b *bench) withTrino(tools string, files map[string]string, use func(*rig.Service) error) error {
+	dir, err := os.MkdirTemp(b.dir, "trino")
 	if err != nil {
 		return err
 	}

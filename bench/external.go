@@ -22,7 +22,7 @@ func (c *coldBench) external(tools, direct, slow string, warm func() error) erro
 	defer metastore.Stop()
 	catalog := "connector.name=iceberg hive.metastore.uri=" + metastore.URL
 	files := rig.TrinoLake(c.server.URL, direct)
-	files["catalog/written"] = catalog + rig.TrinoS3(direct)
+	files["catalog/written"] = catalog + rig.MinIO(direct).Trino()
 	err = c.withTrino(tools, files, func(trino *rig.Service) error {
 		_, err := trino.AskTrino("bench", "CREATE SCHEMA written.bench WITH (location = 's3://bucket/written')")
 		for i := 0; i < len(rig.Tables) && err == nil; i++ {
@@ -43,5 +43,5 @@ func (c *coldBench) external(tools, direct, slow string, warm func() error) erro
 		return err
 	}
 	fmt.Printf("external Iceberg tables, with %v added to each request\n", storeDelay)
-	return cmp.Or(c.timeEmpty(direct), warm(), c.timeTrino(tools, map[string]string{"catalog/lake": catalog + rig.TrinoS3(slow)}))
+	return cmp.Or(c.timeEmpty(direct), warm(), c.timeTrino(tools, map[string]string{"catalog/lake": catalog + rig.MinIO(slow).Trino()}))
 }

@@ -47,6 +47,10 @@ var parts = []struct {
 	{"tpcds", (*bench).tpcds},
 	{"cold", func(b *bench, p *pair) error { return b.cold(p, false) }},
 	{"external", func(b *bench, p *pair) error { return b.cold(p, true) }},
+	{"objects", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).objects) }},
+	{"mounts", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).mounts) }},
+	{"growth", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).growth) }},
+	{"engine", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).engine) }},
 	{"stream", (*bench).stream},
 	{"sizes", (*bench).sizes},
 	{"ssb", (*bench).ssb},
@@ -63,7 +67,7 @@ func main() {
 	flag.StringVar(&b.memoryLimit, "memory-limit", "", "Freshet's --memory-limit")
 	flag.StringVar(&b.chdb, "chdb", "", "a directory in which npm has installed chdb, to time TPC-H and SSB in ClickHouse too")
 	flag.StringVar(&b.mariadb, "mariadb", "", "a MariaDB database, such as root@tcp(127.0.0.1:3306)/bench, as a peer for stream and oltp")
-	flag.StringVar(&b.tools, "tools", ".tools/clients", "where test/clients/install has put MinIO and Trino, for the parts cold and external")
+	flag.StringVar(&b.tools, "tools", ".tools/clients", "where test/clients/install has put MinIO, Trino and rclone, for the parts that need a store")
 	work := flag.String("dir", filepath.Join(os.TempDir(), "freshet-bench"), "a working directory, on the disk to be measured")
 	only := flag.String("only", "headline,writes,load,streamload,bodies,kafka,tpch,tpcds,stream,sizes,ssb,oltp,mixed,restart", "the parts to run")
 	flag.Parse()

@@ -86,7 +86,7 @@ func (b *bucket) carryOut(w http.ResponseWriter, r *http.Request, body []byte) b
 		delete(b.objects, key)
 		return true
 	case r.URL.Query().Has("list-type"):
-		b.list(w, prefix, r.URL.Query().Has("delimiter"), r.URL.Query().Get("continuation-token"))
+		b.list(w, prefix, r.URL.Query().Get("delimiter"), max(r.URL.Query().Get("continuation-token"), r.URL.Query().Get("start-after")))
 	case found:
 		w.Header().Set("ETag", tagOf(content))
 		http.ServeContent(w, r, key, time.Time{}, bytes.NewReader(content))
@@ -101,11 +101,11 @@ func tagOf(content []byte) string { return fmt.Sprintf(`"%x"`, crc32.ChecksumIEE
 // pageKeys is few, so that most listings have several pages.
 const pageKeys = 5
 
-func (b *bucket) list(w io.Writer, prefix string, delimited bool, after string) {
+func (b *bucket) list(w io.Writer, prefix, delimiter, after string) {
 	listed := map[string]string{}
 	for key, content := range b.objects {
-		if rest, inside := strings.CutPrefix(key, prefix); inside && delimited && strings.Contains(rest, "/") {
-			folder := prefix + rest[:strings.Index(rest, "/")+1]
+		if rest, inside := strings.CutPrefix(key, prefix); inside && delimiter != "" && strings.Contains(rest, delimiter) {
+			folder := prefix + rest[:strings.Index(rest, delimiter)] + delimiter
 			listed[folder] = "<CommonPrefixes><Prefix>" + folder + "</Prefix></CommonPrefixes>"
 		} else if inside && key > after {
 			listed[key] = fmt.Sprintf("<Contents><Key>%s</Key><Size>%d</Size><ETag>%s</ETag></Contents>", key, len(content), tagOf(content))

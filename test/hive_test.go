@@ -30,6 +30,8 @@ type hive struct {
 	mutex      sync.Mutex
 	tables     map[string]*hms.Table
 	partitions map[string]map[string]bool
+	// parameters has those of the partitions, by location.
+	parameters map[string]map[string]string
 }
 
 var (
@@ -41,7 +43,7 @@ func startHive(t *testing.T) *hive {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	t.Cleanup(func() { listener.Close() })
-	h := &hive{bucket: startBucket(t), address: listener.Addr().String(), tables: map[string]*hms.Table{}, partitions: map[string]map[string]bool{}}
+	h := &hive{bucket: startBucket(t), address: listener.Addr().String(), tables: map[string]*hms.Table{}, partitions: map[string]map[string]bool{}, parameters: map[string]map[string]string{}}
 	processor := hms.NewThriftHiveMetastoreProcessor(h)
 	go func() {
 		for connection, err := listener.Accept(); err == nil; connection, err = listener.Accept() {
@@ -122,9 +124,30 @@ func (h *hive) GetPartitionsByNames(_ context.Context, _, table string, names []
 		_, value, _ := strings.Cut(name, "=")
 		partition := &hms.Partition{Values: []string{value}, Sd: new(*h.tables[table].Sd)}
 		partition.Sd.Location += "/" + name
+		partition.Parameters = h.parameters[partition.Sd.Location]
 		found = append(found, partition)
 	}
 	return found, err
+}
+
+func (h *hive) AlterPartitionWithEnvironmentContext(_ context.Context, _, _ string, partition *hms.Partition, _ *hms.EnvironmentContext) error {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.parameters[partition.Sd.Location] = partition.Parameters
+	return nil
+}
+
+// tagged spells the parameters of each partition that has any.
+func (h *hive) tagged() map[string]string {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	all := map[string]string{}
+	for location, parameters := range h.parameters {
+		if len(parameters) > 0 {
+			all[filepath.Base(location)] = fmt.Sprint(parameters)
+		}
+	}
+	return all
 }
 
 // parquetOf returns a file of the rows of one of the peer's queries. options starts with a comma.

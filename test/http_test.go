@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -172,6 +173,15 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 		"GET /api/cache/hot-tables":   {"", "401 200 200"},
 		"POST /api/cache/hot-tables":  {"", "401 403 403"},
 
+		"GET /api/fs/entry":    {"", "401 403 200"},
+		"GET /api/fs/entries":  {"", "401 403 200"},
+		"GET /api/fs/content":  {"", "401 403 400"},
+		"PUT /api/fs/content":  {"", "401 403 403"},
+		"PATCH /api/fs/entry":  {"", "401 403 403"},
+		"DELETE /api/fs/entry": {"", "401 403 403"},
+		"POST /api/fs/folder":  {"", "401 403 403"},
+		"POST /api/fs/rename":  {"", "401 403 403"},
+
 		"POST /iceberg/v1/oauth/tokens":                         {"", "400 400 400"},
 		"GET /iceberg/v1/config":                                {"", "401 200 200"},
 		"GET /iceberg/v1/namespaces":                            {"", "401 200 200"},
@@ -180,7 +190,9 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 		"GET /iceberg/v1/namespaces/{namespace}/tables/{table}": {"", "401 404 200"},
 	}
 	paths := strings.NewReplacer("{id}", opened.ID, "{db}", "zq", "{namespace}", "zq", "{table}", "zqm", "_state", "_state?label=l",
-		"{name}", "zqf", "/files", "/files?path=/zqf", "/status", "/status?path=/zqf")
+		"{name}", "zqf", "/files", "/files?path=/zqf", "/status", "/status?path=/zqf",
+		"/entries", "/entries?path=/zqf", "/entry", "/entry?path=/zqf/d", "/content", "/content?path=/zqf/d", "/folder", "/folder?path=/zqf/d", "/rename", "/rename?path=/zqf/d&to=/zqf/e")
+	check(t, os.Mkdir(s.ImportDir()+"/d", 0o700))
 	conforms := func(content openapi3.Content, text string) {
 		var value any
 		check(t, json.Unmarshal([]byte(text), &value))

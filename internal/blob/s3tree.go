@@ -68,7 +68,13 @@ func (b *bucket) Look(ctx context.Context, key string) (Object, error) {
 		headers[strings.ToLower(name)] = strings.Join(values, ",")
 	}
 	object := Object{Key: key, Size: aws.ToInt64(head.ContentLength), Modified: aws.ToTime(head.LastModified), Version: aws.ToString(head.ETag)}
-	object.Attributes = headers.Given(true).With(etagOf(head.ETag)).With(ChecksumIn(head)).With(Attributes{ChecksumType: string(head.ChecksumType)})
+	object.Attributes = headers.Given(true).With(etagOf(head.ETag)).With(ChecksumIn(head))
+	// Not every store says which kind it is.
+	if _, checksum := object.Attributes.Checksum(); strings.Contains(checksum, "-") {
+		object.Attributes[ChecksumType] = string(types.ChecksumTypeComposite)
+	} else if checksum != "" {
+		object.Attributes[ChecksumType] = string(types.ChecksumTypeFullObject)
+	}
 	if aws.ToInt32(head.TagCount) > 0 {
 		tagging, err := b.client.GetObjectTagging(ctx, &s3.GetObjectTaggingInput{Bucket: b.name, Key: &key})
 		if err != nil {

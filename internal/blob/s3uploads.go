@@ -52,9 +52,10 @@ func (m multipart) Find(ctx context.Context, key, id string, withParts bool) (Up
 	return upload, fault.New(fault.Remote, "the store lists the parts of %s without end", key)
 }
 
+// List asks for all, since MinIO takes a prefix for a whole key.
 func (m multipart) List(ctx context.Context, prefix string) (uploads []Upload, _ error) {
 	const maxPages = 1000
-	request := &s3.ListMultipartUploadsInput{Bucket: m.name, Prefix: &prefix}
+	request := &s3.ListMultipartUploadsInput{Bucket: m.name}
 	for range maxPages {
 		page, err := m.client.ListMultipartUploads(ctx, request)
 		if err != nil {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -81,7 +82,7 @@ func (f *Files) do(ctx context.Context, path string, call fileCall) (err error) 
 		case !lost || ctx.Err() != nil:
 			return err
 		case timed.Err() != nil || time.Since(start) > f.Patience:
-			return fault.New(fault.Timeout, "the server did not answer within %v: %v", limit, err)
+			return fault.New(fault.Timeout, "the server did not answer within %v: %v", limit, cmp.Or(errors.Unwrap(err), err))
 		case !repeatable:
 			return err
 		}

@@ -49,9 +49,9 @@ var schema = []string{
 }
 
 type server struct {
-	t               *testing.T
-	host, port, url string
-	db              *sql.DB
+	t                      *testing.T
+	host, port, url, s3URL string
+	db                     *sql.DB
 }
 
 func start(t *testing.T, flags ...string) *server {
@@ -65,7 +65,7 @@ func startAlone(t *testing.T, flags ...string) *server {
 		t.Fatal(err)
 	}
 	t.Cleanup(process.Kill)
-	s := &server{t: t, url: process.URL, db: rig.Connect(process.SQLAddress, "test")}
+	s := &server{t: t, url: process.URL, s3URL: process.S3URL, db: rig.Connect(process.SQLAddress, "test")}
 	s.host, s.port, _ = net.SplitHostPort(process.SQLAddress)
 	t.Cleanup(func() { s.db.Close() })
 	s.mariadb("mariadb", "", "-e", "CREATE DATABASE test")

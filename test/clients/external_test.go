@@ -19,6 +19,9 @@ import (
 	"testing"
 	"time"
 
+	hms "github.com/beltran/gohive/hive_metastore"
+
+	"github.com/freshetdb/freshet/internal/metastore"
 	"github.com/freshetdb/freshet/test/rig"
 )
 
@@ -35,7 +38,7 @@ func TestTablesReadAsTheirWritersReadThem(t *testing.T) {
 	o := &outside{events: make(chan string, 1000)}
 	_, properties := startMinIO(t)
 	o.endpoint, o.hdfs = properties["aws.s3.endpoint"], freeAddress(t)
-	for name, value := range rig.S3Environment(o.endpoint) {
+	for name, value := range rig.MinIO(o.endpoint).Environment() {
 		t.Setenv(name, value)
 	}
 	t.Setenv("JAVA_TOOL_OPTIONS", quickJava)
@@ -56,7 +59,7 @@ func TestTablesReadAsTheirWritersReadThem(t *testing.T) {
 		o.events <- string(event)
 	}))
 	t.Cleanup(listener.Close)
-	shared := " hive.dfs.replication=1 hive.metastore.uri=" + o.metastore + rig.TrinoS3(o.endpoint)
+	shared := " hive.dfs.replication=1 hive.metastore.uri=" + o.metastore + rig.MinIO(o.endpoint).Trino()
 	o.trino, err = rig.StartTrino(path, t.TempDir(), map[string]string{
 		"catalog/lake": "connector.name=iceberg" + shared, "catalog/iceberg": "connector.name=iceberg" + shared,
 		"catalog/hive":   "connector.name=hive hive.timestamp-precision=MICROSECONDS hive.insert-existing-partitions-behavior=OVERWRITE hive.non-managed-table-writes-enabled=true" + shared,
@@ -65,7 +68,7 @@ func TestTablesReadAsTheirWritersReadThem(t *testing.T) {
 	check(t, err)
 	t.Cleanup(o.trino.Stop)
 	o.inTrino("CREATE SCHEMA hive.tests WITH (location = 's3://bucket/tests')", "CREATE SCHEMA hive.dfs WITH (location = 'hdfs://"+o.hdfs+"/dfs')")
-	for _, step := range []func(){o.trinoIceberg, o.trinoHive, o.pyIceberg, o.spark, o.trinoLog} {
+	for _, step := range []func(){o.trinoIceberg, o.trinoHive, o.pyIceberg, o.spark, o.trinoLog, o.tags} {
 		start := time.Now()
 		step()
 		t.Log("a writer took", time.Since(start))
@@ -179,6 +182,35 @@ func (o *outside) trinoHive() {
 	o.likeTrino("SELECT * FROM hive.tests.escaped", "SELECT * FROM hive.tests.csv",
 		"SELECT count(*), sum(h.g) FROM hive.dfs.text h JOIN iceberg.tests.every i ON h.id = i.id JOIN hive.tests.parquet p ON p.id = h.id + 1")
 	o.expectPart("SELECT * FROM hive.tests.optimized", "the format ORC is not supported")
+}
+
+// tags has a real metastore take and lose one, which leaves the partition as it was.
+func (o *outside) tags() {
+	access := rig.MinIO(o.endpoint).Properties()
+	check(o.t, rig.Exec(o.db, "CREATE MOUNT warehouse LOCATION 's3://bucket/tests' PROPERTIES ("+access+")",
+		fmt.Sprintf(`CREATE EXTERNAL CATALOG tagging PROPERTIES ("type" = "hive", "hive.metastore.uris" = %q, "tag_cached_partitions" = "true", %s)`, o.metastore, access)))
+	hive, err := metastore.OpenHive(o.metastore, time.Minute)
+	check(o.t, err)
+	defer hive.Close()
+	const name = "region=a%2Fb c/dt=2026-01-01"
+	described := func() *hms.Partition {
+		found, err := hive.Partitions(o.t.Context(), "tests", "parquet", []string{name})
+		check(o.t, err)
+		return found[0]
+	}
+	before := described()
+	o.t.Setenv("FRESHET_PASSWORD", rig.Password)
+	for _, step := range [][2]string{{"load", "s3://warehouse/parquet/" + name}, {"free", ""}} {
+		o.run("", binary, "fs", step[0], "--table", "tagging.tests.parquet", "--server", o.url)
+		for start := time.Now(); described().Parameters["freshet.cache.location"] != step[1]; time.Sleep(50 * time.Millisecond) {
+			if time.Since(start) > time.Minute {
+				o.t.Fatalf("after a %s the parameters are %v", step[0], described().Parameters)
+			}
+		}
+	}
+	if after := described(); !after.Equals(before) {
+		o.t.Errorf("%v has become %v", before, after)
+	}
 }
 
 func (o *outside) pyIceberg() {

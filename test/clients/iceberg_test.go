@@ -14,14 +14,18 @@ import (
 func TestOtherEnginesReadTheLake(t *testing.T) {
 	_, properties := startMinIO(t)
 	endpoint := properties["aws.s3.endpoint"]
-	for name, value := range rig.S3Environment(endpoint) {
+	for name, value := range rig.MinIO(endpoint).Environment() {
 		t.Setenv(name, value)
 	}
 	s := startAlone(t, "--lake", "s3://bucket/lake")
 	t.Setenv("JAVA_TOOL_OPTIONS", quickJava)
 	path, err := filepath.Abs(tools)
 	check(t, err)
-	trino, err := rig.StartTrino(path, t.TempDir(), rig.TrinoLake(s.url, endpoint))
+	key, err := rig.NewKey(s.db, s.s3URL, "root")
+	check(t, err)
+	catalogs := rig.TrinoLake(s.url, endpoint)
+	catalogs["catalog/served"] = strings.NewReplacer("/iceberg\n", "/iceberg/s3 ", rig.MinIO(endpoint).Trino(), key.Trino()).Replace(catalogs["catalog/lake"])
+	trino, err := rig.StartTrino(path, t.TempDir(), catalogs)
 	check(t, err)
 	defer trino.Stop()
 	scan := func(table, condition string) string {
@@ -64,6 +68,8 @@ func TestOtherEnginesReadTheLake(t *testing.T) {
 			check(t, err)
 			rows, err = trino.AskTrino("test", "SELECT * FROM t WHERE "+condition+" ORDER BY id")
 			expect("Trino", rows, err, fmt.Sprint(ours))
+			rows, err = trino.AskTrino("test", "SELECT * FROM served.test.t WHERE "+condition+" ORDER BY id")
+			expect("Trino, through the S3 API,", rows, err, fmt.Sprint(ours))
 			var want strings.Builder
 			for _, row := range ours {
 				for i := range row {
@@ -76,4 +82,7 @@ func TestOtherEnginesReadTheLake(t *testing.T) {
 			}
 		}
 	}
+	direct := scan("every", "true")
+	s.useKey()
+	expect("PyIceberg, through the S3 API,", s.run("", tools+"python/bin/python", "scan.py", s.url+"/iceberg/s3", "root:"+rig.Password, s.s3URL, "test.every", "true"), nil, direct)
 }

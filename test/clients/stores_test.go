@@ -43,6 +43,9 @@ func TestEachStoreConforms(t *testing.T) {
 			conform(t, store)
 			exportAndRead(t, dir, url, properties)
 			serveAsLake(t, store, url, properties)
+			if name != "kerberos" {
+				serveAsMount(t, dir, url, properties)
+			}
 		})
 	}
 }
@@ -134,7 +137,7 @@ func exportAndRead(t *testing.T, importDir, url string, properties map[string]st
 
 // serveAsLake moves tables to a store, as --lake and as a storage volume.
 func serveAsLake(t *testing.T, store blob.Store, url string, properties map[string]string) {
-	for name, value := range rig.S3Environment(cmp.Or(properties["aws.s3.endpoint"], "http://127.0.0.1:1")) {
+	for name, value := range rig.MinIO(cmp.Or(properties["aws.s3.endpoint"], "http://127.0.0.1:1")).Environment() {
 		t.Setenv(name, value)
 	}
 	keytab, err := base64.StdEncoding.DecodeString(properties["kerberos_keytab_content"])

@@ -36,8 +36,8 @@ func Build(dir string, flags ...string) (string, error) {
 // Process is a running "freshet serve".
 type Process struct {
 	SQLAddress, URL, S3URL string
-	command         *exec.Cmd
-	wait            func() error
+	command                *exec.Cmd
+	wait                   func() error
 }
 
 var welcome = regexp.MustCompile(`(?s)--server (\S+).*-h (\S+) -P (\d+).*S3 API is at (\S+)`)
@@ -68,6 +68,9 @@ func Start(command *exec.Cmd) (*Process, error) {
 	}
 	return nil, fmt.Errorf("the server did not start: %w", command.Wait())
 }
+
+// Signal sends one to the server.
+func (p *Process) Signal(signal os.Signal) error { return p.command.Process.Signal(signal) }
 
 // Stop shuts the server down, and fails unless it exits with status 0.
 func (p *Process) Stop() error {

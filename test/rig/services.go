@@ -74,20 +74,10 @@ func StartMinIO(tools, dir string) (*Service, error) {
 	return s, err
 }
 
-// S3Environment returns the variables by which a server reaches MinIO, and nothing else.
-func S3Environment(endpoint string) map[string]string {
-	return map[string]string{"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": MinIOKey, "AWS_SECRET_ACCESS_KEY": MinIOSecret, "AWS_EC2_METADATA_DISABLED": "true"}
-}
-
-// TrinoS3 returns the settings by which one of Trino's catalogs reaches MinIO.
-func TrinoS3(endpoint string) string {
-	return fmt.Sprintf(" hive.s3.endpoint=%s hive.s3.path-style-access=true hive.s3.aws-access-key=%s hive.s3.aws-secret-key=%s", endpoint, MinIOKey, MinIOSecret)
-}
-
 // TrinoLake returns the files of a Trino whose catalog "lake" is that of a Freshet, with its files in MinIO.
 func TrinoLake(freshet, endpoint string) map[string]string {
 	return map[string]string{"catalog/lake": fmt.Sprintf(`connector.name=iceberg iceberg.catalog.type=rest iceberg.rest-catalog.uri=%s/iceberg
-		iceberg.rest-catalog.security=OAUTH2 iceberg.rest-catalog.oauth2.credential=root:%s`, freshet, Password) + TrinoS3(endpoint)}
+		iceberg.rest-catalog.security=OAUTH2 iceberg.rest-catalog.oauth2.credential=root:%s`, freshet, Password) + MinIO(endpoint).Trino()}
 }
 
 // StartTrino starts one with some files of settings, in which spaces are between the settings.

@@ -128,12 +128,15 @@ func (f *file) Setattr(ctx context.Context, handle fs.FileHandle, in *fuse.SetAt
 // truncate is for a file that is not open to write. It makes a version that has a node of its own.
 func (f *file) truncate(ctx context.Context, path string, size int64) syscall.Errno {
 	f.mutex.Lock()
-	next := f
+	next, open := f, f.Open
 	if f.draft == nil {
-		next = &file{system: f.system, entry: f.entry, path: path, blank: true}
+		next = &file{system: f.system, entry: f.entry}
+		open = func(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
+			return next.rewrite(ctx, path, flags)
+		}
 	}
 	f.mutex.Unlock()
-	opened, _, errno := next.Open(ctx, syscall.O_WRONLY)
+	opened, _, errno := open(ctx, syscall.O_WRONLY)
 	if errno != 0 {
 		return errno
 	}

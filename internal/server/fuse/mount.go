@@ -29,8 +29,8 @@ import (
 const (
 	// trusted is how long the kernel keeps attributes, and the names of folders.
 	trusted = time.Second
-	// requestBytes is the most that the kernel reads or writes at once.
-	requestBytes = 1 << 20
+	// requestBytes is the most that the kernel reads or writes at once. With its header it must fit a pipe.
+	requestBytes = 512 << 10
 )
 
 // Options configure a file system.

@@ -12,7 +12,6 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -81,6 +80,7 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request, handle handler) {
 
 // ServeHTTP implements http.Handler.
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	r = unserve(r)
 	if refuse, pattern := a.mux.Handler(r); pattern == "" && isIceberg(r) {
 		a.answer(w, r, refuseIceberg)
 	} else if pattern == "" {
@@ -114,7 +114,7 @@ func (a *API) serve(w http.ResponseWriter, r *http.Request, handle handler) (err
 		return fault.New(fault.AccessDenied, "%v", err)
 	}
 	var by caller
-	if r.Pattern != healthRoute && strings.Replace(r.Pattern, servedPath, icebergPath, 1) != oauthRoute {
+	if r.Pattern != healthRoute && r.Pattern != oauthRoute {
 		if by, err = a.authenticate(r); err != nil {
 			return err
 		}

@@ -1,8 +1,8 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -26,7 +26,7 @@ const (
 
 // icebergRoutes returns those of the REST catalog.
 func (a *API) icebergRoutes() map[string]handler {
-	routes := map[string]handler{
+	return map[string]handler{
 		oauthRoute:                                              a.grantToken,
 		"GET /iceberg/v1/config":                                icebergConfig,
 		"GET /iceberg/v1/namespaces":                            a.browsing(listNamespaces),
@@ -34,10 +34,17 @@ func (a *API) icebergRoutes() map[string]handler {
 		"GET /iceberg/v1/namespaces/{namespace}/tables":         a.browsing(listTables),
 		"GET /iceberg/v1/namespaces/{namespace}/tables/{table}": a.browsing(a.loadTable),
 	}
-	for pattern, handle := range maps.Clone(routes) {
-		routes[strings.Replace(pattern, icebergPath, servedPath, 1)] = handle
+}
+
+type served struct{}
+
+// unserve gives a request under servedPath the route that it has under icebergPath, and a mark.
+func unserve(r *http.Request) *http.Request {
+	if strings.HasPrefix(r.URL.Path, servedPath+"/") {
+		r = r.Clone(context.WithValue(r.Context(), served{}, true))
+		r.URL.Path, r.URL.RawPath = strings.Replace(r.URL.Path, servedPath, icebergPath, 1), strings.Replace(r.URL.RawPath, servedPath, icebergPath, 1)
 	}
-	return routes
+	return r
 }
 
 // icebergError is a failure in the catalog's own shape.
@@ -171,7 +178,7 @@ func (a *API) loadTable(s *session.Session, r *http.Request, _ []string) (any, e
 		err = &icebergError{"there is no published table " + name.Database + "." + name.Name + " on which you have SELECT", "NoSuchTableException", http.StatusNotFound}
 	}
 	config := map[string]string{}
-	if err == nil && strings.HasPrefix(r.URL.Path, servedPath+"/") {
+	if err == nil && r.Context().Value(served{}) != nil {
 		url, config = lake.ServedURL(url), map[string]string{"s3.endpoint": a.service.Keeper.Endpoint, "s3.path-style-access": "true"}
 		metadata, err = lake.ServedMetadata(metadata)
 	}

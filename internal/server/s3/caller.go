@@ -1,7 +1,6 @@
 package s3
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -51,8 +50,7 @@ func clientOf(request *fasthttp.RequestCtx) session.Client {
 func (g *gateway) visitor(ctx context.Context) (*session.Session, error) {
 	request := ctx.(*fasthttp.RequestCtx)
 	account, _ := request.UserValue(string(utils.ContextKeyAccount)).(gwauth.Account)
-	old, _ := request.UserValue(oldSigner{}).(string)
-	_, user := g.service.Accounts().Key(cmp.Or(account.Access, old))
+	_, user := g.service.Accounts().Key(account.Access)
 	client := clientOf(request)
 	if err := g.service.Admit(client, user); err != nil {
 		return nil, err

@@ -6,13 +6,15 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/gofiber/fiber/v3"
-	"github.com/versity/versitygw/s3api/utils"
 	"github.com/versity/versitygw/s3err"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -41,6 +43,7 @@ func (g *gateway) admitOldURL(ctx fiber.Ctx) error {
 			resource = append(resource, strings.TrimSuffix(name+"="+arguments[name], "="))
 		}
 	}
+	request.URI().SetQueryString(query.String())
 	signed := strings.TrimSuffix(stringToSign(ctx, expires)+"?"+strings.Join(resource, "&"), "?")
 	account, err := g.account(id)
 	if err != nil {
@@ -53,16 +56,29 @@ func (g *gateway) admitOldURL(ctx fiber.Ctx) error {
 	if end, err := strconv.ParseInt(expires, 10, 64); err != nil || end < time.Now().Unix() {
 		return fault.New(fault.AccessDenied, "Request has expired")
 	}
-	utils.ContextKeyAuthenticated.Set(ctx, true)
-	ctx.Locals(oldSigner{}, account.Access)
-	if stream := utils.ContextKeyBodyStream.Get(ctx); stream != nil {
-		utils.ContextKeyBodyReader.Set(ctx, stream)
-	}
-	return nil
+	return g.sign(ctx, aws.Credentials{AccessKeyID: account.Access, SecretAccessKey: account.Secret})
 }
 
-// oldSigner is where such a request has its access key, since the library clears its own place later.
-type oldSigner struct{}
+// sign gives a request the signature that the library takes.
+func (g *gateway) sign(ctx fiber.Ctx, key aws.Credentials) error {
+	const unsigned = "UNSIGNED-PAYLOAD"
+	request := ctx.Request()
+	copied, err := http.NewRequestWithContext(g.ctx, ctx.Method(), "http://"+string(request.Host())+string(request.URI().PathOriginal())+"?"+request.URI().QueryArgs().String(), nil)
+	if err != nil {
+		return fault.New(fault.Invalid, "the URL cannot be read")
+	}
+	request.Header.Set("X-Amz-Content-Sha256", unsigned)
+	for name, value := range request.Header.All() {
+		if !strings.EqualFold(string(name), "Content-Length") {
+			copied.Header.Add(string(name), string(value))
+		}
+	}
+	err = v4.NewSigner().SignHTTP(g.ctx, key, copied, unsigned, "s3", region, time.Now(), func(options *v4.SignerOptions) { options.DisableURIPathEscaping = true })
+	for _, name := range []string{"Authorization", "X-Amz-Date"} {
+		request.Header.Set(name, copied.Header.Get(name))
+	}
+	return err
+}
 
 // stringToSign lacks the arguments.
 func stringToSign(ctx fiber.Ctx, expires string) string {
