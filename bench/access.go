@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,17 +27,17 @@ import (
 const (
 	largeBytes               = 1 << 30
 	smallBytes, smallObjects = 4 << 10, 1000
-	// rounds is how often each figure is taken. The median counts.
-	rounds = 5
+	// turns is how often each figure is taken. The median counts.
+	turns = 3
 )
 
-// accessBench has one bucket in MinIO. Freshet has it as the mount "bucket", with storeDelay added, and as "near", without.
+// accessBench has one bucket in MinIO. Freshet has it as the mounts "near", "bucket", with storeDelay added, and "far", which is also paced.
 type accessBench struct {
 	*bench
 	*pair
-	tools, dir        string
-	minio, slow, ours rig.Key
-	web               http.Client
+	tools, dir             string
+	minio, slow, far, ours rig.Key
+	web                    http.Client
 }
 
 // withAccess runs work once the store and the mounts are there.
@@ -52,13 +53,38 @@ func (b *bench) withAccess(p *pair, work func(*accessBench) error) (err error) {
 	defer minio.Stop()
 	slow := delayed(minio.URL, new(atomic.Int64))
 	defer slow.Close()
-	a.minio, a.slow = rig.MinIO(minio.URL), rig.MinIO(slow.URL)
+	far := httptest.NewServer(paced(slow.Config.Handler))
+	defer far.Close()
+	a.minio, a.slow, a.far = rig.MinIO(minio.URL), rig.MinIO(slow.URL), rig.MinIO(far.URL)
 	a.ours, err = rig.NewKey(p.ours, p.server.S3URL, "root")
-	err = cmp.Or(err, rig.Exec(p.ours, "CREATE MOUNT near LOCATION 's3://bucket' PROPERTIES ("+a.minio.Properties()+")", "CREATE MOUNT bucket LOCATION 's3://bucket' PROPERTIES ("+a.slow.Properties()+")"))
+	for name, key := range map[string]rig.Key{"near": a.minio, "bucket": a.slow, "far": a.far} {
+		err = cmp.Or(err, rig.Exec(p.ours, "CREATE MOUNT "+name+" LOCATION 's3://bucket' PROPERTIES ("+key.Properties()+")"))
+	}
 	if err != nil {
 		return err
 	}
 	return work(a)
+}
+
+// link is a network of 2 Gbit/s, which all answers share.
+type link struct {
+	http.ResponseWriter
+	// free is when it has sent all that it was given, in nanoseconds since 1970.
+	free *atomic.Int64
+}
+
+func (l link) Write(data []byte) (int, error) {
+	const nanosecondsPerByte, burst = 4, int64(5 * time.Millisecond)
+	if free, now := l.free.Load(), time.Now().UnixNano(); free < now-burst {
+		l.free.CompareAndSwap(free, now-burst)
+	}
+	time.Sleep(time.Until(time.Unix(0, l.free.Add(nanosecondsPerByte*int64(len(data))))))
+	return l.ResponseWriter.Write(data)
+}
+
+func paced(store http.Handler) http.HandlerFunc {
+	free := new(atomic.Int64)
+	return func(w http.ResponseWriter, r *http.Request) { store.ServeHTTP(link{w, free}, r) }
 }
 
 func put(key rig.Key, bucket, name string, content io.Reader) error {
@@ -109,7 +135,7 @@ type contender struct {
 // race has the contenders take turns, after one round that does not count. It prints each one's amount in a second.
 func race(title string, amount float64, contenders ...contender) error {
 	times := make([]latencies, len(contenders))
-	for round := range rounds + 1 {
+	for round := range turns + 1 {
 		for i, c := range contenders {
 			var err error
 			if c.prepare != nil {
@@ -134,7 +160,7 @@ func race(title string, amount float64, contenders ...contender) error {
 func (a *accessBench) rclone(cache, ready string, args ...string) (*rig.Service, error) {
 	command := exec.Command(a.tools+"/s3/bin/rclone", append(args, "--vfs-cache-mode", "full", "--cache-dir", filepath.Join(a.dir, cache))...)
 	command.Env = append(os.Environ(), a.minio.Rclone()...)
-	return rig.StartService(filepath.Join(a.dir, cache), ready, command)
+	return rig.StartService(a.dir, ready, command)
 }
 
 func (a *accessBench) free(mount string) error {
@@ -184,7 +210,7 @@ func (a *accessBench) objects() error {
 	}
 	return cmp.Or(err,
 		race("first read, MB/s", largeBytes/1e6, stream("Freshet", a.ours, "near", func() error { return a.free("near") }), stream("MinIO", a.minio, "bucket", nil)),
-		race("first read, delayed, MB/s", largeBytes/1e6, stream("Freshet", a.ours, "bucket", func() error { return a.free("bucket") }), stream("MinIO", a.slow, "bucket", nil)))
+		race("first read, far, MB/s", largeBytes/1e6, stream("Freshet", a.ours, "far", func() error { return a.free("far") }), stream("MinIO", a.far, "bucket", nil)))
 }
 
 func (a *accessBench) small(name string, key rig.Key, bucket string, clients int) contender {
@@ -265,59 +291,4 @@ func (a *accessBench) upload(bucket string, size int64) error {
 	}
 	_, err = client.DeleteObject(context.Background(), &s3.DeleteObjectInput{Bucket: &bucket, Key: &name})
 	return err
-}
-
-// engine times selective scans in Trino, of Parquet files in the delayed store: directly, and through the S3 API.
-func (a *accessBench) engine() error {
-	dir := a.dir + "/parquet"
-	err := rig.Exec(a.peer, fmt.Sprintf(`COPY (SELECT *, strftime(l_shipdate, '%%Y%%m') AS month FROM '%s/lineitem.parquet' ORDER BY l_orderkey) TO '%s' (FORMAT parquet, PARTITION_BY (month))`, a.files, dir))
-	files, _ := filepath.Glob(dir + "/*/*")
-	for i := 0; i < len(files) && err == nil; i++ {
-		var content []byte
-		content, err = os.ReadFile(files[i])
-		err = cmp.Or(err, put(a.minio, "bucket", "lineitem"+strings.TrimPrefix(files[i], dir), bytes.NewReader(content)))
-	}
-	if err != nil {
-		return err
-	}
-	catalog := "connector.name=hive hive.metastore=file hive.allow-register-partition-procedure=true hive.metastore.catalog.dir=file://" + a.dir + "/metastore"
-	return a.withTrino(a.tools, map[string]string{"catalog/lake": catalog + a.slow.Trino(), "catalog/served": catalog + a.ours.Trino()}, func(trino *rig.Service) error {
-		for _, statement := range []string{"CREATE SCHEMA bench", `CREATE TABLE lineitem (l_orderkey bigint, l_partkey bigint, l_quantity decimal(15,2), l_extendedprice decimal(15,2),
-			l_discount decimal(15,2), l_shipdate date, l_shipmode varchar, month varchar) WITH (format = 'PARQUET', partitioned_by = ARRAY['month'], external_location = 's3://bucket/lineitem')`,
-			"CALL system.sync_partition_metadata('bench', 'lineitem', 'ADD')"} {
-			if _, err := trino.AskTrino("bench", statement); err != nil {
-				return err
-			}
-		}
-		return selectiveScans(trino)
-	})
-}
-
-func selectiveScans(trino *rig.Service) error {
-	var totals [2]time.Duration
-	for _, query := range []string{
-		"SELECT count(*), sum(l_quantity) FROM %s WHERE l_orderkey = 3000001",
-		"SELECT count(*), sum(l_extendedprice) FROM %s WHERE l_shipdate = DATE '1995-03-15'",
-		"SELECT sum(l_extendedprice * l_discount) FROM %s WHERE month LIKE '1994%%' AND l_discount BETWEEN 0.05 AND 0.07 AND l_quantity < 24",
-		"SELECT l_shipmode, count(*) FROM %s WHERE month >= '1996' AND l_partkey < 100 GROUP BY 1 ORDER BY 1",
-	} {
-		var times [2]latencies
-		for round := range 3 * rounds {
-			var answers [2]string
-			for i, table := range []string{"lake.bench.lineitem", "served.bench.lineitem"} {
-				start := time.Now()
-				rows, err := trino.AskTrino("bench", fmt.Sprintf(query, table))
-				if answers[i] = fmt.Sprint(rows); err != nil || answers[i] != answers[0] {
-					return fmt.Errorf("%s gave %v: %w", query, answers, err)
-				} else if round >= 2*rounds {
-					times[i] = append(times[i], time.Since(start))
-				}
-			}
-		}
-		direct, served := times[0].percentile(50), times[1].percentile(50)
-		totals[0], totals[1] = totals[0]+direct, totals[1]+served
-		fmt.Printf("%4.0f ms direct, %4.0f ms through Freshet: %s\n", milliseconds(direct), milliseconds(served), fmt.Sprintf(query, "lineitem"))
-	}
-	fmt.Printf("%.0f%% less time in all\n", 100-100*totals[1].Seconds()/totals[0].Seconds())
-	return nil
 }

@@ -82,7 +82,7 @@ func (a *accessBench) mounts() error {
 	for _, store := range []struct {
 		title, mount string
 		key          rig.Key
-	}{{"first read, MB/s", "near", a.minio}, {"first read, delayed, MB/s", "bucket", a.slow}} {
+	}{{"first read, MB/s", "near", a.minio}, {"first read, far, MB/s", "far", a.far}} {
 		forget := func() (err error) {
 			if err = cmp.Or(ours.Stop(), a.free(store.mount)); err == nil {
 				ours, err = rig.Mount(a.binary, a.server.URL, a.dir+"/freshet")

@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"path"
@@ -27,6 +28,8 @@ const maxFetches = 64
 
 // copyBytes is the size of a buffer between a store and a file.
 const copyBytes = 256 << 10
+
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, copyBytes) }}
 
 // Close closes the store, if it is open.
 func (l *Link) Close() { l.drop(nil) }
@@ -107,8 +110,15 @@ func (l *Link) Fetch(ctx context.Context, object Object, offset, length int64, i
 			return err
 		}
 		defer content.Close()
-		_, err = io.CopyBuffer(io.NewOffsetWriter(into, at), content, make([]byte, min(length+1, copyBytes)))
-		return err
+		// A file system takes whole, large blocks much faster than what a socket gives.
+		blocks := writers.Get().(*bufio.Writer)
+		defer writers.Put(blocks)
+		defer blocks.Reset(nil)
+		blocks.Reset(io.NewOffsetWriter(into, at))
+		if _, err = blocks.ReadFrom(content); err != nil {
+			return err
+		}
+		return blocks.Flush()
 	})
 	return version, err
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"syscall"
 
 	"github.com/freshetdb/freshet/internal/fault"
 )
@@ -83,7 +84,8 @@ func (r *Reader) hold(span Span) (*os.File, error) {
 	if err := r.lease.fill(r.ctx, r.lease.request(r.Object, Held, span)); err != nil {
 		return nil, err
 	}
-	return os.Open(r.lease.Path)
+	// The flag means nothing to a file, and spares os the calls that set and clear it.
+	return os.OpenFile(r.lease.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
 func isFull(err error) bool { return errors.Is(err, ErrCrowded) || fault.Is(err, fault.DiskFull) }

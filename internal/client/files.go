@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,7 +11,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -128,16 +128,13 @@ func (f *Files) List(ctx context.Context, path, after string, limit int, describ
 	return listed, err
 }
 
-var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
-
 // Read writes some bytes of one version of a file to a place in another.
 func (f *Files) Read(ctx context.Context, path, etag string, offset, length int64, to io.WriterAt, at int64) error {
 	arguments := url.Values{"etag": {etag}, "offset": {strconv.FormatInt(offset, 10)}, "length": {strconv.FormatInt(length, 10)}}
 	return f.do(ctx, path, fileCall{method: http.MethodGet, route: "content", arguments: arguments, bytes: length, take: func(body io.Reader) error {
-		buffer := buffers.Get().(*[256 << 10]byte)
-		defer buffers.Put(buffer)
-		read, err := io.CopyBuffer(io.NewOffsetWriter(to, at), io.LimitReader(body, length), buffer[:])
-		if err == nil && read < length {
+		blocks := bufio.NewWriterSize(io.NewOffsetWriter(to, at), int(min(length, 256<<10)))
+		read, err := blocks.ReadFrom(io.LimitReader(body, length))
+		if err = cmp.Or(err, blocks.Flush()); err == nil && read < length {
 			return fault.New(fault.Conflict, "%s is shorter than it was", path)
 		}
 		return fault.OfDisk(err)

@@ -5,13 +5,18 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// stepBytes is how much a peer must take within requestTimeout.
-const stepBytes = 4 << 20
+const (
+	// stepBytes is how much a peer must take within requestTimeout.
+	stepBytes = 4 << 20
+	// bufferBytes is the size of the server's buffer, which cannot be set. A write of that much is the start of a longer answer.
+	bufferBytes = 4 << 10
+)
 
 // watchedListener is for a server that has no timeouts, and no way to end its connections, of its own.
 type watchedListener struct {
@@ -59,6 +64,8 @@ type watchedConn struct {
 	listener *watchedListener
 	// timed is set while the server has a deadline of its own.
 	timed, closed atomic.Bool
+	// held is such a start, which goes out with whatever the server does next. Only the connection's handler uses it.
+	held []byte
 }
 
 func (c *watchedConn) SetReadDeadline(deadline time.Time) error {
@@ -67,15 +74,38 @@ func (c *watchedConn) SetReadDeadline(deadline time.Time) error {
 }
 
 func (c *watchedConn) Read(into []byte) (int, error) {
+	if err := c.send(nil); err != nil {
+		return 0, err
+	}
 	if !c.timed.Load() {
 		_ = c.Conn.SetReadDeadline(time.Now().Add(requestTimeout))
 	}
-	return c.Conn.Read(into)
+	n, err := c.Conn.Read(into)
+	// The server would answer a timeout, which a client could take for the answer to its next request.
+	if !c.timed.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = c.Conn.Close()
+		return n, io.EOF
+	}
+	return n, err
 }
 
 func (c *watchedConn) Write(data []byte) (int, error) {
+	if len(data) == bufferBytes && len(c.held) == 0 {
+		c.held = append(c.held, data...)
+	} else if err := c.send(data); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
+func (c *watchedConn) send(data []byte) error {
+	if len(c.held)+len(data) == 0 {
+		return nil
+	}
 	_ = c.SetWriteDeadline(time.Now().Add(requestTimeout))
-	return c.Conn.Write(data)
+	_, err := (&net.Buffers{c.held, data}).WriteTo(c.Conn)
+	c.held = c.held[:0]
+	return err
 }
 
 // ReadFrom keeps a part of a file in the one form that the system can send without a copy.
@@ -84,6 +114,7 @@ func (c *watchedConn) ReadFrom(from io.Reader) (sent int64, err error) {
 	if !limited {
 		part = &io.LimitedReader{R: from, N: 1 << 62}
 	}
+	err = c.send(nil)
 	for step := int64(1); part.N > 0 && step > 0 && err == nil; part.N -= step {
 		_ = c.SetWriteDeadline(time.Now().Add(requestTimeout))
 		step, err = io.Copy(c.Conn, io.LimitReader(part.R, min(part.N, stepBytes)))
@@ -94,6 +125,7 @@ func (c *watchedConn) ReadFrom(from io.Reader) (sent int64, err error) {
 
 func (c *watchedConn) Close() error {
 	if !c.closed.Swap(true) {
+		_ = c.send(nil) // nobody is left to hear of it
 		c.listener.mutex.Lock()
 		delete(c.listener.open, c)
 		c.listener.mutex.Unlock()

@@ -252,7 +252,7 @@ func (w *writing) Release(context.Context) syscall.Errno {
 	defer w.mutex.Unlock()
 	if w.handles--; w.handles == 0 {
 		delete(w.drafts, w.draft)
-		w.node.draft = nil
+		w.node.draft, w.node.taken = nil, false
 		_ = w.content.Close() // it has no name
 	}
 	return 0

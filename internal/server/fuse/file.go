@@ -30,8 +30,10 @@ type file struct {
 	entry client.Entry
 	// path is the one that it was last found at.
 	path string
-	// blank is set until the first open of a node that was made for a writer. listed is set if a listing has vouched for it.
-	blank, listed bool
+	// blank is set until the first open of a node that was made for a writer, and taken from that until its draft ends. No lookup finds either again.
+	blank, taken bool
+	// listed is set if a listing has vouched for it.
+	listed bool
 	draft         *draft
 }
 
@@ -64,7 +66,7 @@ func (f *file) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	writes, thread := flags&syscall.O_ACCMODE != syscall.O_RDONLY || flags&syscall.O_TRUNC != 0, threadOf(ctx)
 	f.mutex.Lock()
 	blank, listed := f.blank, f.listed
-	if f.blank = false; f.rewriting[thread] == path {
+	if f.blank, f.taken = false, f.taken || blank && writes; f.rewriting[thread] == path {
 		delete(f.rewriting, thread)
 	} else if len(f.rewriting) > maxRewriting {
 		clear(f.rewriting)
@@ -73,6 +75,9 @@ func (f *file) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 		h := f.draft.open(ctx, writes)
 		f.mutex.Unlock()
 		return h.opened(flags)
+	} else if f.taken && !blank {
+		f.mutex.Unlock()
+		return nil, 0, syscall.ESTALE
 	} else if writes && !blank {
 		f.rewriting[thread] = path
 		f.changes.Add(1)

@@ -181,7 +181,7 @@ func (f *folder) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*
 		return f.folderNode(ctx, old, entry, out), 0
 	}
 	node, _ := old.(*file)
-	if blank := f.rewriting[threadOf(ctx)] == path; blank || node == nil || node.blank || node.draft != nil || node.entry.ETag != entry.ETag {
+	if blank := f.rewriting[threadOf(ctx)] == path; blank || node == nil || node.blank || node.taken || node.draft != nil || node.entry.ETag != entry.ETag {
 		node = &file{system: f.system, blank: blank}
 	}
 	node.entry, node.path, node.listed = entry, path, node.listed || listed
