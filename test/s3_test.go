@@ -206,6 +206,7 @@ func TestTheS3APIRefuses(t *testing.T) {
 		}
 	}
 	equal(t, o.list("", "", "", 9, false, nil), []string{"alias", "k"})
+	equal(t, o.list("../", "", "", 9, false, nil), nil)
 	equal(t, o.put("k/under", "x")+" "+o.put("a//b", "x")+" "+o.put(strings.Repeat("n", 300), "x"), "ObjectNameConflict InvalidArgument KeyTooLongError")
 	equal(t, o.get("alias", "")+o.delete("alias"), "kept")
 

@@ -52,11 +52,18 @@ func (s *Stores) Over(link *blob.Link, url string) Tree {
 // top starts the store's key of all that is in the tree.
 func (t Tree) top() string { return strings.TrimPrefix(t.Key+"/", "/") }
 
+// separators has all that a store may take for the end of a name.
+const separators = `/\`
+
+func climbs(key string) bool {
+	names := strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune(separators, r) })
+	return slices.Contains(names, "..") || slices.Contains(names, ".")
+}
+
 // inStore returns the store's key for one of the tree's.
 func (t Tree) inStore(key string) (string, error) {
-	names := strings.FieldsFunc(key, func(r rune) bool { return r == '/' || r == '\\' })
 	switch {
-	case len(names) == 0 || slices.Contains(names, "..") || slices.Contains(names, "."):
+	case strings.Trim(key, separators) == "" || climbs(key):
 		return "", fault.New(fault.Invalid, "the key %.200q must have a name, and none that is . or ..", key)
 	case len(key) > maxKeyBytes:
 		return "", fault.New(fault.TooLong, "a key may have up to %d bytes", maxKeyBytes)
@@ -93,7 +100,8 @@ func (t Tree) Look(ctx context.Context, key string) (File, error) {
 
 // Page lists keys.
 func (t Tree) Page(ctx context.Context, query blob.Query) (blob.Page, error) {
-	if query.Limit = min(query.Limit, MaxPage); query.Limit <= 0 {
+	// A store that has real folders under its keys might follow such a prefix.
+	if query.Limit = min(query.Limit, MaxPage); query.Limit <= 0 || climbs(query.Prefix[:strings.LastIndexAny(query.Prefix, separators)+1]) {
 		return blob.Page{}, nil
 	}
 	top := t.top()

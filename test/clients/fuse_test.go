@@ -133,6 +133,7 @@ func TestTheFileSystemRefusesWithTheRightErrno(t *testing.T) {
 		{syscall.Mkfifo(dir+"/p", 0o644), syscall.EPERM},
 		{unix.Setxattr(dir+"/f", "user.a", nil, 0), syscall.ENOTSUP},
 		{unix.Renameat2(unix.AT_FDCWD, dir+"/f", unix.AT_FDCWD, dir+"/inner", unix.RENAME_EXCHANGE), syscall.EINVAL},
+		{unix.Fallocate(int(opened(t, dir+"/allocated", os.O_CREATE|os.O_WRONLY, "").Fd()), 0, 0, 1), syscall.ENOTSUP},
 		{os.Rename(dir+"/f", top+"/other/f"), syscall.EXDEV},
 		{syscall.Rmdir(dir + "/inner/d"), syscall.ENOTEMPTY},
 		{os.Mkdir(dir+"/inner", 0o755), syscall.EEXIST},

@@ -29,7 +29,7 @@ type draft struct {
 	filled bool
 	base   client.Entry
 	over   *string
-	// spoiled is the failure of a write.
+	// spoiled is the failure of a write, or of the store at a close.
 	spoiled error
 
 	// These change only under both the turn and the system's mutex. A draft without a path has been deleted.
@@ -212,6 +212,10 @@ func (d *draft) store(final bool) syscall.Errno {
 		}
 	} else if err != nil {
 		d.node.entry.ETag = "" // its pages are of no version
+	}
+	// A child that closes its copy first must not be the only one to hear of it.
+	if final {
+		d.spoiled = err
 	}
 	d.dirty, d.visible = d.dirty && err != nil && !final, d.visible && !final
 	return d.errno(err)

@@ -34,7 +34,7 @@ type file struct {
 	blank, taken bool
 	// listed is set if a listing has vouched for it.
 	listed bool
-	draft         *draft
+	draft  *draft
 }
 
 // now returns the node's entry, and its path if it still has one, or else its last.
