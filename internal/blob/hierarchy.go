@@ -66,9 +66,13 @@ func (h *hierarchy) describe(object *Object) error {
 	return err
 }
 
+func canBeNamed(key string) bool {
+	return fs.ValidPath(strings.TrimSuffix(key, "/")) && !strings.ContainsRune(key, 0)
+}
+
 // checkKey refuses one that no file can have.
 func checkKey(key string) error {
-	if name := strings.TrimSuffix(key, "/"); !fs.ValidPath(name) || strings.ContainsRune(name, 0) {
+	if !canBeNamed(key) {
 		return fault.New(fault.Invalid, "in a directory or in HDFS, a key must be UTF-8 and have no name that is empty, which %.200q has", key)
 	}
 	return nil
@@ -77,7 +81,7 @@ func checkKey(key string) error {
 // Look implements Tree.
 func (h *hierarchy) Look(ctx context.Context, key string) (Object, error) {
 	name, marker := strings.CutSuffix(key, "/")
-	if key != "" && checkKey(key) != nil {
+	if key != "" && !canBeNamed(key) {
 		return Object{}, refusal("find", key, fs.ErrNotExist)
 	}
 	object, err := h.files.Stat(ctx, name)

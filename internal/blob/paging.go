@@ -149,7 +149,7 @@ type pager struct {
 // Page implements Tree.
 func (h *hierarchy) Page(ctx context.Context, query Query) (Page, error) {
 	p, folder := &pager{hierarchy: h, Query: query}, query.Prefix[:strings.LastIndex(query.Prefix, "/")+1]
-	if folder != "" && (checkKey(folder) != nil || IsScratch(folder)) {
+	if folder != "" && (!canBeNamed(folder) || IsScratch(folder)) {
 		return Page{}, nil
 	}
 	err := p.visit(ctx, folder)

@@ -68,7 +68,7 @@ func (s *Server) listen(config Config, secure *tls.Config) (err error) {
 		if secure != nil {
 			listener = tls.NewListener(listener, secure)
 		}
-		if err := s3.Serve(ctx, listener, s.Service, config.Logger); err != nil {
+		if err := s3.Serve(ctx, listener, s.Service, config.Logger); ctx.Err() == nil {
 			config.Logger.Error("the S3 API has stopped", "cause", err)
 		}
 	})

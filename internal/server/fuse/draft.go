@@ -64,7 +64,7 @@ func (d *draft) open(ctx context.Context, writes bool) *writing {
 func (w *writing) opened(flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
 	if flags&syscall.O_TRUNC != 0 {
 		if errno := w.errno(w.truncate(0)); errno != 0 {
-			w.Release(w.ctx)
+			w.release()
 			return nil, 0, errno
 		}
 	}
@@ -245,12 +245,17 @@ func isHeld(thread uint32, inode uint64) bool {
 	return false
 }
 
-// Release stores what was written through a mapping since the close. Nobody hears of a failure but the log.
 func (w *writing) Release(context.Context) syscall.Errno {
+	w.release()
+	return 0
+}
+
+// release stores what was written through a mapping since the close. Nobody hears of a failure but the log.
+func (w *writing) release() {
 	w.mutex.Lock()
 	last := w.handles == 1
 	if w.mutex.Unlock(); last {
-		w.store(true)
+		_ = w.store(true)
 	}
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -259,5 +264,4 @@ func (w *writing) Release(context.Context) syscall.Errno {
 		w.node.draft, w.node.taken = nil, false
 		_ = w.content.Close() // it has no name
 	}
-	return 0
 }

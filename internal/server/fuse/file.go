@@ -146,7 +146,7 @@ func (f *file) truncate(ctx context.Context, path string, size int64) syscall.Er
 		return errno
 	}
 	h := opened.(*writing)
-	defer h.Release(ctx)
+	defer h.release()
 	if err := h.truncate(size); err != nil || next == f {
 		return f.errno(err)
 	}

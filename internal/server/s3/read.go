@@ -47,7 +47,8 @@ func (g *gateway) answer(ctx context.Context, tree mount.Tree, input *s3.GetObje
 	if unless := string(request.Request.Header.Peek("If-Range")); unless != "" && unless != *out.ETag {
 		wanted = ""
 	}
-	ranged, checksum := false, object.Attributes
+	var ranged bool
+	checksum := object.Attributes
 	if span.Offset, span.Length, ranged, err = backend.ParseObjectRange(object.Size, wanted); ranged {
 		checksum = nil
 	} else if number := aws.ToInt32(input.PartNumber); number > 0 && err == nil {

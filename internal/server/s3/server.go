@@ -4,7 +4,6 @@ package s3
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"log/slog"
 	"net"
 
@@ -27,7 +26,7 @@ type gateway struct {
 	ctx context.Context
 }
 
-// Serve answers until the listener is closed. ctx ends the requests' work.
+// Serve answers until the listener is closed, which it may give as a failure. ctx ends the requests' work.
 func Serve(ctx context.Context, listener net.Listener, service *session.Service, logger *slog.Logger) error {
 	g := &gateway{service: service, logger: logger, ctx: ctx}
 	// The library binds an address itself, and takes a certificate only in a form that it does not export.
@@ -40,9 +39,6 @@ func Serve(ctx context.Context, listener net.Listener, service *session.Service,
 		s3api.WithConcurrencyLimiter(service.MaxConnections, service.MaxConnections), s3api.WithMiddleware("/", g.screen))
 	if err == nil {
 		err = server.ServeMultiPort([]string{"127.0.0.1:0"})
-	}
-	if errors.Is(err, net.ErrClosed) || ctx.Err() != nil {
-		return nil
 	}
 	return err
 }
