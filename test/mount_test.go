@@ -115,7 +115,7 @@ func TestAMountedDirectoryIsConfined(t *testing.T) {
 	contains(t, s.fs(t, "mount none "+inside+"/none"), "does not exist")
 	equal(t, s.fs(t, "mount local "+inside), "")
 	contains(t, s.fs(t, "load /local"), "4 B of 4 B")
-	contains(t, s.fs(t, "load /local/link"), "outside the directory")
+	contains(t, s.fs(t, "load /local/link"), "outside the mount")
 	check(t, os.WriteFile(inside+"/folder/f", []byte("fives"), 0o600))
 	contains(t, s.fs(t, "status /local"), "0 B of 5 B")
 }

@@ -10,6 +10,9 @@ import (
 // generatedNames matches the parts of a message that quote generated SQL.
 var generatedNames = regexp.MustCompile(`(?s)\n.*| when casting from source column \w+`)
 
+// lackOfMemory matches the causes that a failed commit or checkpoint quotes without their kind.
+var lackOfMemory = regexp.MustCompile(`(?i)(failed to|could not) (allocate|pin|offload)|allocation failure`)
+
 var errOutOfMemory = fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows")
 
 // translate restates an executor message in the user's terms.
@@ -25,7 +28,7 @@ func translate(message string) error {
 		return fault.ErrDiskFull
 	case kind == "Out of Memory" && strings.Contains(detail, "failed to offload"):
 		return fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows, and the disk has no room to spill it")
-	case kind == "Out of Memory", strings.Contains(detail, "failed to allocate"), strings.Contains(detail, "failed to pin"), strings.Contains(detail, "failed to offload"):
+	case kind == "Out of Memory", lackOfMemory.MatchString(detail):
 		return errOutOfMemory
 	case strings.HasPrefix(detail, "More than one row returned by a subquery"):
 		return fault.New(fault.SubqueryRows, "Subquery returns more than 1 row")
