@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -91,4 +92,19 @@ func sequence(first, count, step int) string {
 		items[i] = fmt.Sprint(first + i*step)
 	}
 	return strings.Join(items, ", ")
+}
+
+// A scan meets the rows that are being appended, though it does not show them.
+func TestScansOfNestedValuesUnderAppends(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t).Address())
+	for round := range 5 {
+		check(t, rig.Exec(db, "DROP TABLE IF EXISTS t FORCE", "CREATE TABLE t (k INT, a ARRAY<STRING>, m MAP<INT, INT>, s STRING) PRIMARY KEY (k)"))
+		scan := func() error {
+			return expect(db, "SELECT count(*) FROM t WHERE a <> [s, 'b', s] OR m[k] <> k OR s <> md5(k)", "0")
+		}
+		repeat(t, 60, scan, func(int) error { return scan() }, func(n int) error {
+			return cmp.Or(rig.Exec(db, fmt.Sprintf("INSERT INTO t SELECT n, [md5(n), 'b', md5(n)], map{n: n}, md5(n) FROM TABLE(generate_series(%d, %[1]d + %d)) g (n)", 100*n, 20+round)), scan())
+		})
+	}
 }

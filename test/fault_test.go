@@ -118,6 +118,30 @@ func TestAFailedCheckpointLosesNoRows(t *testing.T) {
 	equal(t, ask(t, connect(t, s.Address()), "SELECT count(k), sum(v) FROM t"), "5 7")
 }
 
+// Some of these limits let the long string in once, but not again while the executor commits it.
+func TestACommitThatRunsOutOfMemoryLeavesNothingInTheNextRow(t *testing.T) {
+	t.Parallel()
+	s := start(t, func(config *node.Config) { config.Budget = node.NewBudget(8 << 30) })
+	db, executor := connect(t, s.Address()), s.Service.Store.Engine
+	reverted := 0
+	for megabytes := 4; megabytes < 20; megabytes++ {
+		check(t, rig.Exec(db, "DROP TABLE IF EXISTS t FORCE", "CREATE TABLE t (k INT, v STRING) PRIMARY KEY (k)", "INSERT INTO t VALUES (0, 'first')", "SELECT max(v) FROM t",
+			"INSERT INTO t VALUES (1, 'short')"))
+		for k := range 6 {
+			check(t, rig.Exec(db, fmt.Sprintf("INSERT INTO t VALUES (%d, repeat('x', 1000000))", 2+k)))
+		}
+		check(t, executor.Exec(t.Context(), fmt.Sprintf("SET memory_limit = '%dMB'", megabytes)))
+		if strings.Contains(fmt.Sprint(rig.Exec(db, "SELECT max(k) FROM t")), "the write needs more memory") {
+			reverted++
+		}
+		check(t, executor.Exec(t.Context(), "SET memory_limit = '1GB'"))
+		equal(t, ask(t, db, "SELECT count(*), sum(length(v)), max(if(k = 1, v, NULL)) FROM t"), "8 6000010 short")
+	}
+	if reverted == 0 {
+		t.Fatal("no commit ran out of memory")
+	}
+}
+
 // Each trial flips one bit of a killed server's files. The server then refuses to start, or gives each answer rightly or not at all.
 func TestDamagedFilesAreNeverServed(t *testing.T) {
 	original, random := t.TempDir(), rand.New(rand.NewPCG(1, 1))

@@ -15,6 +15,10 @@ var lackOfMemory = regexp.MustCompile(`(?i)(failed to|could not) (allocate|pin|o
 
 var errOutOfMemory = fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows")
 
+// ErrRevertedCommit is a lack of memory in the middle of an insert's commit. DuckDB takes the rows back, but
+// may leave their strings in the table, where they become a part of the next one. That table must take no more rows.
+var ErrRevertedCommit = fault.New(fault.OutOfMemory, "the write needs more memory than --memory-limit allows")
+
 // translate restates an executor message in the user's terms.
 func translate(message string) error {
 	if tagged, ok := fault.Untag(message); ok {
@@ -26,6 +30,8 @@ func translate(message string) error {
 		return fault.New(fault.OutOfRange, "a computed value is out of the range of its type")
 	case strings.Contains(detail, "No space left on device"):
 		return fault.ErrDiskFull
+	case strings.HasPrefix(detail, "Failed to commit") && lackOfMemory.MatchString(detail):
+		return ErrRevertedCommit
 	case kind == "Out of Memory" && strings.Contains(detail, "failed to offload"):
 		return fault.New(fault.OutOfMemory, "the statement needs more memory than --memory-limit allows, and the disk has no room to spill it")
 	case kind == "Out of Memory", lackOfMemory.MatchString(detail):

@@ -10,7 +10,7 @@ import (
 // Replayer passes visit, in batches, the rows that the commits in (after, through] added to a table.
 type Replayer func(table catalog.ID, after, through uint64, visit func([]commitlog.Image) error) error
 
-// repair follows a checkpoint that ran out of memory or room, after which the executor has given up on the file. It opens that
+// repair follows a checkpoint or a commit that ran out of memory or room, after which the executor cannot go on with the file. It opens that
 // again as the last checkpoint left it, and appends the later rows from the log. Queries get the new name only once all are there.
 func (s *Segment) repair() error {
 	again := &Segment{store: s.store, name: s.name, schema: s.schema, present: map[string]bool{}}
