@@ -118,6 +118,29 @@ func TestAFailedCheckpointLosesNoRows(t *testing.T) {
 	equal(t, ask(t, connect(t, s.Address()), "SELECT count(k), sum(v) FROM t"), "5 7")
 }
 
+// The executor has row groups of 122,880.
+func TestALimitSeesEveryRowGroup(t *testing.T) {
+	t.Parallel()
+	db := connect(t, start(t).Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (id INT, k INT)", "INSERT INTO t SELECT n, if(n DIV 122880 % 2 = 1, n, NULL) FROM TABLE(generate_series(0, 491519)) g (n)"))
+	equal(t, ask(t, db, "SELECT k, id FROM t ORDER BY k, id DESC LIMIT 1 OFFSET 122880"), "NULL 122879")
+	equal(t, ask(t, db, "SELECT sum(id) FROM (SELECT id FROM t, unnest(if(id % 100000 = 0, [1], [])) u (v) ORDER BY id LIMIT 4) x"), "600000")
+}
+
+func TestAFaultOfTheExecutorEndsOnlyItsStatement(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	db := connect(t, s.Address())
+	check(t, rig.Exec(db, "CREATE TABLE t (k INT)", "INSERT INTO t VALUES (0), (1), (2)"))
+	// DuckDB 2.0.1 trips an assertion on this.
+	rows, err := rig.Fetch(db, "SELECT count(*) FROM (SELECT a.k, c.k c FROM t a LEFT JOIN t b ON 7 IN (SELECT 7) AND b.k = a.k JOIN t c ON a.k <> c.k ORDER BY 1, 2 LIMIT 9) x")
+	if err == nil {
+		equal(t, fmt.Sprint(rows), "[[6]]")
+	}
+	t.Log(err)
+	equal(t, ask(t, db, "SELECT sum(k) FROM t"), "3")
+}
+
 // Some of these limits let the long string in once, but not again while the executor commits it.
 func TestACommitThatRunsOutOfMemoryLeavesNothingInTheNextRow(t *testing.T) {
 	t.Parallel()

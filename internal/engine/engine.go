@@ -59,6 +59,10 @@ func Open(options Options) (*Engine, error) {
 		"enable_external_file_cache":   "false",
 		// An insert that compresses each row group as it fills takes its input evenly.
 		"write_buffer_row_group_count": "1",
+		// One query that trips an assertion would otherwise fail all others until a restart. The store itself replaces a file that a write has failed on.
+		"disable_database_invalidation": "true",
+		// It skips rows that a LIMIT needs: under an UNNEST, and where an OFFSET ends among NULLs.
+		"disabled_optimizers": "row_group_pruner",
 		// The store decides when a column file is checkpointed.
 		"checkpoint_threshold": "1000TB",
 	} {

@@ -106,6 +106,10 @@ var inList = &plan.Function{
 		if len(args) > longList && !slices.ContainsFunc(call.Args[1:], func(arg plan.Expr) bool { return !isLiteral(arg) }) {
 			return inGo()
 		}
+		// DuckDB takes a lone item that has a subquery for that subquery.
+		if len(args) == 2 {
+			return "(" + args[0] + " = " + args[1] + ")"
+		}
 		return "(" + args[0] + " IN (" + strings.Join(args[1:], ", ") + "))"
 	},
 	Native: func(call *plan.Call, args []plan.Evaluator) plan.Evaluator {

@@ -4,11 +4,18 @@ import (
 	"errors"
 
 	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 )
 
 // Replayer passes visit, in batches, the rows that the commits in (after, through] added to a table.
 type Replayer func(table catalog.ID, after, through uint64, visit func([]commitlog.Image) error) error
+
+// spoils reports whether a failure to insert may have left something behind.
+func spoils(err error) bool {
+	return errors.Is(err, engine.ErrRevertedCommit) || fault.Is(err, fault.Internal)
+}
 
 // repair follows a checkpoint or a commit that ran out of memory or room, after which the executor cannot go on with the file. It opens that
 // again as the last checkpoint left it, and appends the later rows from the log. Queries get the new name only once all are there.

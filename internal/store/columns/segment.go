@@ -40,14 +40,15 @@ type Segment struct {
 	writing  sync.Mutex
 	attached atomic.Bool
 	durable  atomic.Bool
-	// full is set once an Insert has left the file unfit for another. No log has its rows, so it cannot be repaired.
-	dirty, full bool
-	applied     uint64
-	marker      atomic.Uint64
+	dirty    bool
+	// spoiled is the failure of an Insert that has left the file unfit for another. No log has its rows, so it cannot be repaired.
+	spoiled error
+	applied uint64
+	marker  atomic.Uint64
 	// reached is the last commit whose rows the table has or is being given.
 	reached atomic.Uint64
 
-	// lost is set from a failed checkpoint, or a reverted commit, until repair. All rows of commits up to settled are in the file.
+	// lost is set from a failed checkpoint, or an append that spoils the file, until repair. All rows of commits up to settled are in the file.
 	lost    atomic.Bool
 	settled uint64
 	// repairs is part of the executor's name for the file.
@@ -188,7 +189,7 @@ func (s *Segment) catchUp(commit uint64) error {
 	s.mutex.Unlock()
 	s.reached.Store(last)
 	if err := s.append(images); err != nil {
-		s.lost.Store(errors.Is(err, engine.ErrRevertedCommit))
+		s.lost.Store(spoils(err))
 		return err
 	}
 	s.applied = last
@@ -211,14 +212,16 @@ func (s *Segment) append(images []commitlog.Image) error {
 func (s *Segment) Insert(ctx context.Context, query string) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if s.full {
-		return engine.ErrRevertedCommit
+	if s.spoiled != nil {
+		return s.spoiled
 	}
 	flushing, stop := context.WithCancel(ctx)
 	defer stop()
 	go s.flushAhead(flushing)
 	err := s.insert(ctx, query)
-	s.full = errors.Is(err, engine.ErrRevertedCommit)
+	if spoils(err) {
+		s.spoiled = err
+	}
 	return err
 }
 
