@@ -133,32 +133,28 @@ func TestAFaultOfTheExecutorEndsOnlyItsStatement(t *testing.T) {
 	db := connect(t, s.Address())
 	check(t, rig.Exec(db, "CREATE TABLE t (k INT)", "INSERT INTO t VALUES (0), (1), (2)"))
 	// DuckDB 2.0.1 trips an assertion on this.
-	rows, err := rig.Fetch(db, "SELECT count(*) FROM (SELECT a.k, c.k c FROM t a LEFT JOIN t b ON 7 IN (SELECT 7) AND b.k = a.k JOIN t c ON a.k <> c.k ORDER BY 1, 2 LIMIT 9) x")
+	rows, err := rig.Fetch(db, "SELECT a.k, c.k FROM t a LEFT JOIN t b ON 1 IN (SELECT 1) JOIN t c ON a.k <> c.k WHERE b.k = 0 ORDER BY 1, 2")
 	if err == nil {
-		equal(t, fmt.Sprint(rows), "[[6]]")
+		equal(t, fmt.Sprint(rows), "[[0 1] [0 2] [1 0] [1 2] [2 0] [2 1]]")
 	}
-	t.Log(err)
 	equal(t, ask(t, db, "SELECT sum(k) FROM t"), "3")
 }
 
 // Some of these limits let the long string in once, but not again while the executor commits it.
 func TestACommitThatRunsOutOfMemoryLeavesNothingInTheNextRow(t *testing.T) {
 	t.Parallel()
-	s := start(t, func(config *node.Config) { config.Budget = node.NewBudget(8 << 30) })
+	s := start(t)
 	db, executor := connect(t, s.Address()), s.Service.Store.Engine
 	reverted := 0
-	for megabytes := 4; megabytes < 20; megabytes++ {
-		check(t, rig.Exec(db, "DROP TABLE IF EXISTS t FORCE", "CREATE TABLE t (k INT, v STRING) PRIMARY KEY (k)", "INSERT INTO t VALUES (0, 'first')", "SELECT max(v) FROM t",
-			"INSERT INTO t VALUES (1, 'short')"))
-		for k := range 6 {
-			check(t, rig.Exec(db, fmt.Sprintf("INSERT INTO t VALUES (%d, repeat('x', 1000000))", 2+k)))
-		}
-		check(t, executor.Exec(t.Context(), fmt.Sprintf("SET memory_limit = '%dMB'", megabytes)))
+	for kilobytes := 1000; kilobytes < 4000; kilobytes += 200 {
+		check(t, rig.Exec(db, "DROP TABLE IF EXISTS t FORCE", "CREATE TABLE t (k INT, v VARCHAR(1048576)) PRIMARY KEY (k)", "INSERT INTO t VALUES (0, 'first')", "SELECT max(v) FROM t",
+			"INSERT INTO t VALUES (1, 'short'), (2, repeat('x', 1000000))"))
+		_ = executor.Exec(t.Context(), fmt.Sprintf("SET memory_limit = '%dKB'", kilobytes)) // one below what is in use is refused
 		if strings.Contains(fmt.Sprint(rig.Exec(db, "SELECT max(k) FROM t")), "the write needs more memory") {
 			reverted++
 		}
 		check(t, executor.Exec(t.Context(), "SET memory_limit = '1GB'"))
-		equal(t, ask(t, db, "SELECT count(*), sum(length(v)), max(if(k = 1, v, NULL)) FROM t"), "8 6000010 short")
+		equal(t, ask(t, db, "SELECT count(*), sum(length(v)), max(if(k = 1, v, NULL)) FROM t"), "3 1000010 short")
 	}
 	if reverted == 0 {
 		t.Fatal("no commit ran out of memory")
