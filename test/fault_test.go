@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -140,25 +141,30 @@ func TestAFaultOfTheExecutorEndsOnlyItsStatement(t *testing.T) {
 	equal(t, ask(t, db, "SELECT sum(k) FROM t"), "3")
 }
 
-// Some of these limits let the long string in once, but not again while the executor commits it.
+// The limit falls now and then between the executor's insert and its commit, which copies the long string.
 func TestACommitThatRunsOutOfMemoryLeavesNothingInTheNextRow(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	db, executor := connect(t, s.Address()), s.Service.Store.Engine
+	limit := func(size string) error { return executor.Exec(t.Context(), "SET memory_limit = '"+size+"'") }
 	reverted := 0
-	for kilobytes := 1000; kilobytes < 4000; kilobytes += 200 {
+	eventually(t, "commits ran out of memory", func() bool {
 		check(t, rig.Exec(db, "DROP TABLE IF EXISTS t FORCE", "CREATE TABLE t (k INT, v VARCHAR(1048576)) PRIMARY KEY (k)", "INSERT INTO t VALUES (0, 'first')", "SELECT max(v) FROM t",
-			"INSERT INTO t VALUES (1, 'short'), (2, repeat('x', 1000000))"))
-		_ = executor.Exec(t.Context(), fmt.Sprintf("SET memory_limit = '%dKB'", kilobytes)) // one below what is in use is refused
-		if strings.Contains(fmt.Sprint(rig.Exec(db, "SELECT max(k) FROM t")), "the write needs more memory") {
-			reverted++
-		}
-		check(t, executor.Exec(t.Context(), "SET memory_limit = '1GB'"))
-		equal(t, ask(t, db, "SELECT count(*), sum(length(v)), max(if(k = 1, v, NULL)) FROM t"), "3 1000010 short")
-	}
-	if reverted == 0 {
-		t.Fatal("no commit ran out of memory")
-	}
+			"INSERT INTO t VALUES (1, 'short'), (2, repeat('x', 1000000)), (3, repeat('x', 1000000)), (4, repeat('x', 1000000))"))
+		repeat(t, 1, func() error {
+			time.Sleep(rand.N(3 * time.Millisecond))
+			_ = limit("1500KB") // it is refused while more than that is in use
+			return nil
+		}, func(int) error {
+			if strings.Contains(fmt.Sprint(rig.Exec(db, "SELECT max(k) FROM t")), "the write needs more memory") {
+				reverted++
+			}
+			return nil
+		})
+		check(t, limit("1GB"))
+		equal(t, ask(t, db, "SELECT count(*), sum(length(v)), max(if(k = 1, v, NULL)) FROM t"), "5 3000010 short")
+		return reverted > 0
+	})
 }
 
 // Each trial flips one bit of a killed server's files. The server then refuses to start, or gives each answer rightly or not at all.
