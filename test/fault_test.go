@@ -153,7 +153,7 @@ func TestACommitThatRunsOutOfMemoryLeavesNothingInTheNextRow(t *testing.T) {
 			"INSERT INTO t VALUES (1, 'short'), (2, repeat('x', 1000000)), (3, repeat('x', 1000000)), (4, repeat('x', 1000000))"))
 		repeat(t, 1, func() error {
 			time.Sleep(rand.N(3 * time.Millisecond))
-			_ = limit("1500KB") // it is refused while more than that is in use
+			_ = limit(fmt.Sprint(3200+rand.N(1200), "KB")) // it is refused while more than that is in use
 			return nil
 		}, func(int) error {
 			if strings.Contains(fmt.Sprint(rig.Exec(db, "SELECT max(k) FROM t")), "the write needs more memory") {
