@@ -14,7 +14,7 @@ import (
 
 const (
 	// A Reader fetches up to chunksAhead chunks ahead, once it has been read in order for streakBytes.
-	chunkBytes, chunksAhead, streakBytes = requestBytes, 8, 512 << 10
+	chunkBytes, chunksAhead, streakBytes = requestBytes, 16, 512 << 10
 	// maxPassing is how many chunks all readers together keep in memory because the cache has no room. Beyond that each has passingBytes.
 	maxPassing, passingBytes = 16, 512 << 10
 	// What is under sendBytes is not worth a system call of its own.
