@@ -15,6 +15,8 @@ import (
 const (
 	// A Reader fetches up to chunksAhead chunks ahead, once it has been read in order for streakBytes.
 	chunkBytes, chunksAhead, streakBytes = requestBytes, 16, 512 << 10
+	// Only so many are fetched at once. Those that share a network end together, and the others keep that busy while these are read.
+	chunksAtOnce = 6
 	// maxPassing is how many chunks all readers together keep in memory because the cache has no room. Beyond that each has passingBytes.
 	maxPassing, passingBytes = 16, 512 << 10
 	// What is under sendBytes is not worth a system call of its own.
@@ -149,8 +151,14 @@ func (r *Reader) plan(span Span, inOrder bool) *chunk {
 	for number := at; number < at+count && number*chunkBytes < r.span.End(); number++ {
 		if first := max(number*chunkBytes, r.span.Offset); r.chunks[number] == nil {
 			c := &chunk{Offset: first, Length: min((number+1)*chunkBytes, r.span.End()) - first, done: make(chan struct{})}
+			before := r.chunks[number-chunksAtOnce]
 			r.chunks[number] = c
-			r.fetching.Go(func() { r.fetch(c) })
+			r.fetching.Go(func() {
+				if before != nil {
+					<-before.done
+				}
+				r.fetch(c)
+			})
 		}
 	}
 	return r.chunks[at]
