@@ -24,6 +24,7 @@ func randomRange(random *rand.Rand) string {
 }
 
 func TestKeyRangesEqualScans(t *testing.T) {
+	t.Parallel()
 	for seed, model := range []string{"PRIMARY KEY", "UNIQUE KEY"} {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()
