@@ -141,7 +141,6 @@ func (s *server) fromREST(address string, b *bucket, more string) string {
 }
 
 func TestExternalScansAgreeWithOurOwn(t *testing.T) {
-	t.Parallel()
 	for name, option := range map[string]func(*node.Config){"held": cacheOf(1 << 30), "streamed": cacheOf(node.MinCacheBytes), "copied": func(c *node.Config) { c.Budget.Lake.CopyRows = 1 }} {
 		t.Run(name, func(t *testing.T) {
 			s, h, db := withHive(t, "", option)

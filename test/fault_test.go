@@ -169,7 +169,6 @@ func TestACommitThatRunsOutOfMemoryLeavesNothingInTheNextRow(t *testing.T) {
 
 // Each trial flips one bit of a killed server's files. The server then refuses to start, or gives each answer rightly or not at all.
 func TestDamagedFilesAreNeverServed(t *testing.T) {
-	t.Parallel()
 	original, random := t.TempDir(), rand.New(rand.NewPCG(1, 1))
 	process := serve(t, original, "--memory-limit=256MiB")
 	db := connect(t, process.SQLAddress)

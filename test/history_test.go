@@ -20,7 +20,6 @@ func randomChange(random *rand.Rand, serial int) string {
 
 // While history expires and is compacted, each version is either what the table then held, or refused.
 func TestThePastIsExactOrRefused(t *testing.T) {
-	t.Parallel()
 	for seed, model := range []string{"PRIMARY KEY (k)", "DUPLICATE KEY (k) PARTITION BY (k)", "UNIQUE KEY (k) ORDER BY (k)"} {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()

@@ -223,7 +223,6 @@ func (bank) audit(client rig.Client) error {
 func (b bank) verdict(db *sql.DB) error { return b.audit(db) }
 
 func TestSnapshotIsolationHoldsAcrossKills(t *testing.T) {
-	t.Parallel()
 	for seed := range uint64(3) {
 		check(t, runTrial(t, binary(t), seed, &registers{}))
 		check(t, runTrial(t, binary(t), seed, bank{}))
@@ -232,7 +231,6 @@ func TestSnapshotIsolationHoldsAcrossKills(t *testing.T) {
 
 // The server is built once more, with a sequencer in which the last committer wins.
 func TestTheTrialsCatchABrokenConflictCheck(t *testing.T) {
-	t.Parallel()
 	dir := t.TempDir()
 	original, err := filepath.Abs("../internal/store/txn/sequencer.go")
 	check(t, err)

@@ -21,7 +21,6 @@ func serve(t *testing.T, dir string, flags ...string) *rig.Process {
 
 // At this memory limit 20,000 rows are a load, and each load brings on a checkpoint within a second.
 func TestKillKeepsEveryAcknowledgedWrite(t *testing.T) {
-	t.Parallel()
 	rounds := 25
 	if testing.Short() {
 		rounds = 2

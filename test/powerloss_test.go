@@ -117,7 +117,6 @@ func (m *machine) reboot(s *server) {
 
 // Each seed loses power ten times, going on each time from what the last loss left.
 func TestPowerLossKeepsEveryAcknowledgedWrite(t *testing.T) {
-	t.Parallel()
 	seeds := uint64(20)
 	if testing.Short() {
 		seeds = 2

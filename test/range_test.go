@@ -24,7 +24,6 @@ func randomRange(random *rand.Rand) string {
 }
 
 func TestKeyRangesEqualScans(t *testing.T) {
-	t.Parallel()
 	for seed, model := range []string{"PRIMARY KEY", "UNIQUE KEY"} {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()

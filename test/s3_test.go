@@ -338,7 +338,6 @@ func version(number, size int) string {
 }
 
 func TestReadersGetOneVersionUnderOverwritesAndEviction(t *testing.T) {
-	t.Parallel()
 	for _, capacity := range []int64{node.MinCacheBytes, 24 << 20} {
 		t.Run(fmt.Sprint(capacity), func(t *testing.T) {
 			s, o, _ := withDirectory(t, func(config *node.Config) { config.CacheBytes = capacity })

@@ -4,14 +4,12 @@ package test
 import (
 	"database/sql"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -26,8 +24,6 @@ import (
 var binaryDir string
 
 func TestMain(m *testing.M) {
-	// The tests wait for syncs and for other processes about half of the time.
-	_ = flag.Set("test.parallel", fmt.Sprint(2*runtime.NumCPU())) // the command line comes later, and wins
 	var err error
 	if binaryDir, err = os.MkdirTemp("", "freshet-test-"); err != nil {
 		panic(err)

@@ -13,7 +13,6 @@ import (
 )
 
 func TestSQL(t *testing.T) {
-	t.Parallel()
 	plain := func(t *testing.T) sqltest.Target { return start(t) }
 	for _, configuration := range []sqltest.Configuration{
 		{Name: "default", Start: plain, Traits: []string{"cubes", "tiers", "default"}},

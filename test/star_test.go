@@ -233,7 +233,6 @@ func described(t *testing.T, client rig.Client, query string) string {
 func roomy(config *node.Config) { config.Budget.EngineBytes = 2 << 30 }
 
 func TestRandomCubesEqualTheirTables(t *testing.T) {
-	t.Parallel()
 	seeds := uint64(32)
 	if testing.Short() {
 		seeds = 8
