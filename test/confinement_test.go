@@ -144,10 +144,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	s := start(t, tiny)
 	db := session(t, connect(t, s.Address()), "SET enable_short_circuit = false")
 	random := rand.New(rand.NewPCG(6, 6))
-	rounds := 2 * len(hostileParts)
-	if testing.Short() {
-		rounds /= 8
-	}
+	rounds := len(hostileParts) * effort(1, 4, 8) / 4
 	for round := range rounds {
 		text := hostileParts[round%len(hostileParts)]
 		for range random.IntN(4) {

@@ -34,10 +34,7 @@ var errAnomaly = errors.New("anomaly")
 // runTrial moves the tables between the tiers meanwhile, if the seed is 2.
 func runTrial(t *testing.T, program string, seed uint64, work trial) error {
 	const clients = 6
-	rounds := 4
-	if testing.Short() {
-		rounds = 1
-	}
+	rounds := effort(1, 2, 4)
 	dir := t.TempDir()
 	for round := 0; ; round++ {
 		process, err := rig.Serve(program, dir)

@@ -21,10 +21,7 @@ func serve(t *testing.T, dir string, flags ...string) *rig.Process {
 
 // At this memory limit 20,000 rows are a load, and each load brings on a checkpoint within a second.
 func TestKillKeepsEveryAcknowledgedWrite(t *testing.T) {
-	rounds := 25
-	if testing.Short() {
-		rounds = 2
-	}
+	rounds := effort(2, 10, 25)
 	dir, random, ledgers := t.TempDir(), rand.New(rand.NewPCG(1, 1)), newLedgers(3, 20_000, 1)
 	var acknowledged atomic.Int64
 	for round := 0; ; round++ {

@@ -85,7 +85,7 @@ func TestMovesUnderWritesLoseAndDoubleNothing(t *testing.T) {
 	_, _, db := withLake(t, small, smallFiles)
 	check(t, rig.Exec(db, tieredLedgerTables()...))
 	ledgers, random := newLedgers(3, 100, 1), rand.New(rand.NewPCG(1, 2))
-	for range map[bool]int{false: 12, true: 2}[testing.Short()] {
+	for range effort(2, 5, 12) {
 		var moved atomic.Bool
 		var writers errgroup.Group
 		for _, l := range ledgers {

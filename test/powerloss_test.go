@@ -117,10 +117,7 @@ func (m *machine) reboot(s *server) {
 
 // Each seed loses power ten times, going on each time from what the last loss left.
 func TestPowerLossKeepsEveryAcknowledgedWrite(t *testing.T) {
-	seeds := uint64(20)
-	if testing.Short() {
-		seeds = 2
-	}
+	seeds := effort[uint64](2, 8, 20)
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()

@@ -4,6 +4,7 @@ package test
 import (
 	"database/sql"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -30,6 +31,18 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(binaryDir)
 	m.Run()
+}
+
+var long = flag.Bool("long", false, "give the crash loops and the random trials more rounds")
+
+// effort chooses a number of rounds by -short and -long.
+func effort[T any](short, usual, thorough T) T {
+	if testing.Short() {
+		return short
+	} else if *long {
+		return thorough
+	}
+	return usual
 }
 
 var buildOnce = sync.OnceValues(func() (string, error) { return rig.Build(binaryDir) })

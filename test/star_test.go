@@ -233,10 +233,7 @@ func described(t *testing.T, client rig.Client, query string) string {
 func roomy(config *node.Config) { config.Budget.EngineBytes = 2 << 30 }
 
 func TestRandomCubesEqualTheirTables(t *testing.T) {
-	seeds := uint64(32)
-	if testing.Short() {
-		seeds = 8
-	}
+	seeds := effort[uint64](8, 12, 32)
 	var asked, used atomic.Int64
 	t.Run("seeds", func(t *testing.T) {
 		for seed := range seeds {
