@@ -3,6 +3,7 @@ package lake
 import (
 	"bytes"
 	"cmp"
+	"compress/flate"
 	"context"
 	"crypto/md5"
 	"encoding/json"
@@ -136,7 +137,8 @@ func (t *translator) manifest(ctx context.Context, stored []byte) ([]byte, error
 	schema, own := ocf.WithSchema(string(header["avro.schema"])), maps.Clone(header)
 	maps.DeleteFunc(own, func(name string, _ []byte) bool { return strings.HasPrefix(name, "avro.") })
 	var served bytes.Buffer
-	writer, err := ocf.NewWriter(&served, reader.Schema(), schema, ocf.WithMetadata(own), ocf.WithSyncMarker(md5.Sum(stored)))
+	// PyIceberg cannot read a file that names no codec.
+	writer, err := ocf.NewWriter(&served, reader.Schema(), schema, ocf.WithMetadata(own), ocf.WithSyncMarker(md5.Sum(stored)), ocf.WithCodec(ocf.DeflateCodec(flate.BestSpeed)))
 	for err == nil {
 		var record map[string]any
 		if err = reader.Decode(&record); errors.Is(err, io.EOF) {
