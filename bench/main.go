@@ -51,6 +51,7 @@ var parts = []struct {
 	{"mounts", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).mounts) }},
 	{"growth", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).growth) }},
 	{"engine", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).engine) }},
+	{"cluster", (*bench).cluster},
 	{"stream", (*bench).stream},
 	{"sizes", (*bench).sizes},
 	{"ssb", (*bench).ssb},

@@ -35,6 +35,8 @@ func TestMain(m *testing.M) {
 
 var long = flag.Bool("long", false, "give the crash loops and the random trials more rounds")
 
+var everyNodes = flag.Int("nodes", 0, "give each server in the tests' process so many compute nodes")
+
 // effort chooses a number of rounds by -short and -long.
 func effort[T any](short, usual, thorough T) T {
 	if testing.Short() {
@@ -48,7 +50,7 @@ func effort[T any](short, usual, thorough T) T {
 var buildOnce = sync.OnceValues(func() (string, error) { return rig.Build(binaryDir) })
 
 // binary returns the path of the freshet command.
-func binary(t *testing.T) string {
+func binary(t testing.TB) string {
 	path, err := buildOnce()
 	check(t, err)
 	return path
@@ -81,6 +83,8 @@ type server struct {
 	t      testing.TB
 	config node.Config
 	web    http.Client
+	// nodes are compute nodes of the default warehouse.
+	nodes []*rig.Process
 }
 
 // tiny makes a load of nearly every write, and keeps cubes in the executor.
@@ -112,8 +116,12 @@ func start(t testing.TB, options ...func(*node.Config)) *server {
 	for _, option := range options {
 		option(&s.config)
 	}
+	if *everyNodes > 0 {
+		clustered(&s.config)
+	}
 	s.open()
 	t.Cleanup(func() { check(t, s.Close()) })
+	s.scale(*everyNodes)
 	return s
 }
 
@@ -135,8 +143,11 @@ func (s *server) parquet(name, query string) {
 }
 
 func (s *server) Restart() {
+	count := len(s.nodes)
+	s.scale(0)
 	check(s.t, s.Close())
 	s.open()
+	s.scale(count)
 }
 
 // connect returns a pool of connections to the database "test", which it creates if need be.

@@ -2,7 +2,10 @@ package test
 
 import (
 	"errors"
+	"hash/crc32"
 	"math/rand/v2"
+	"path"
+	"strconv"
 	"testing"
 
 	"github.com/freshetdb/freshet/internal/catalog"
@@ -25,6 +28,24 @@ func TestSQL(t *testing.T) {
 		{Name: "mixed", Start: startMoving(3, tiny), Between: move, Traits: []string{"cubes"}},
 	} {
 		t.Run(configuration.Name, func(t *testing.T) { sqltest.Run(t, "sql/*.test", configuration) })
+	}
+}
+
+// TestSQLOnNodes gives each file one of these warehouses, and with -long each in turn.
+func TestSQLOnNodes(t *testing.T) {
+	shapes := []struct{ nodes, choices, broadcastRows int }{{4, 3, 0}, {1, 3, 1000}, {2, 1, 0}, {2, 3, 3}, {4, 1, 1000}}
+	for round := range effort(1, 1, len(shapes)) {
+		begin := func(t *testing.T) sqltest.Target {
+			shape := shapes[(round+int(crc32.ChecksumIEEE([]byte(path.Base(t.Name())))))%len(shapes)]
+			t.Logf("%+v", shape)
+			m := startMoving(shape.choices, clustered)(t).(*moving)
+			m.scale(shape.nodes)
+			check(t, m.Service.Store.Define(&catalog.Change{SetGlobals: map[string]string{"broadcast_row_limit": strconv.Itoa(shape.broadcastRows)}}))
+			return m
+		}
+		t.Run(strconv.Itoa(round), func(t *testing.T) {
+			sqltest.Run(t, "sql/*.test", sqltest.Configuration{Start: begin, Between: move, Traits: []string{"cubes"}})
+		})
 	}
 }
 

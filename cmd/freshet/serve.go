@@ -27,19 +27,31 @@ type nodeFlags struct {
 	memoryLimit, cacheSize, maxPacket string
 }
 
-func addNodeFlags(command *cobra.Command) *nodeFlags {
-	f, flags := &nodeFlags{}, command.Flags()
-	flags.StringVar(&f.ImportDir, "import-dir", "", "the only local directory that FILES() may reach")
-	flags.StringVar(&f.Lake, "lake", "", "the cold tier: a path, s3://bucket/prefix or hdfs://host:port/path (default lake in the data directory)")
-	flags.StringVar(&f.cacheSize, "cache-size", "", "the most disk for the lake's cache, such as 20GiB (default a fifth of the disk)")
+// addProcessFlags adds those of every node, whose cache has a share of the disk by default.
+func addProcessFlags(command *cobra.Command, cacheShare string) *nodeFlags {
+	f, flags := &nodeFlags{MaxConnections: node.DefaultConnections}, command.Flags()
+	flags.StringVar(&f.cacheSize, "cache-size", "", "the most disk for the lake's cache, such as 20GiB (default "+cacheShare+" of the disk)")
 	flags.StringVar(&f.Host, "listen", "127.0.0.1", "the address to listen on")
-	flags.IntVar(&f.SQLPort, "sql-port", 9030, "the port of the MySQL protocol")
 	flags.IntVar(&f.HTTPPort, "http-port", 8030, "the port of the HTTP API")
-	flags.IntVar(&f.S3Port, "s3-port", 8333, "the port of the S3 API")
-	flags.StringVar(&f.Advertise, "advertise", "", "the name by which others reach this server (default --listen, or else the machine's name)")
+	flags.IntVar(&f.RPCPort, "rpc-port", 9060, "the port for other nodes, if there is a FRESHET_CLUSTER_TOKEN")
+	flags.StringVar(&f.Advertise, "advertise", "", "the name by which others reach this node (default --listen, or else one that is found)")
 	flags.StringVar(&f.memoryLimit, "memory-limit", "", "the most memory to use, such as 20GiB (default 80% of the machine or container)")
 	flags.StringVar(&f.TLSCert, "tls-cert", "", "a PEM file with the certificate chain, for every port")
 	flags.StringVar(&f.TLSKey, "tls-key", "", "a PEM file with its private key")
+	flags.StringVar(&f.TLSAuthority, "tls-ca", "", "a PEM file with more certificates by which to trust other nodes")
+	return f
+}
+
+func (f *nodeFlags) addS3Flag(command *cobra.Command) {
+	command.Flags().IntVar(&f.S3Port, "s3-port", 8333, "the port of the S3 API")
+}
+
+func addNodeFlags(command *cobra.Command) *nodeFlags {
+	f, flags := addProcessFlags(command, "a fifth"), command.Flags()
+	f.addS3Flag(command)
+	flags.StringVar(&f.ImportDir, "import-dir", "", "the only local directory that FILES() may reach")
+	flags.StringVar(&f.Lake, "lake", "", "the cold tier: a path, s3://bucket/prefix or hdfs://host:port/path (default lake in the data directory)")
+	flags.IntVar(&f.SQLPort, "sql-port", 9030, "the port of the MySQL protocol")
 	flags.BoolVar(&f.RequireTLS, "require-tls", false, "refuse MySQL clients that do not use TLS")
 	flags.IntVar(&f.MaxConnections, "max-connections", node.DefaultConnections, "the most connections to each port")
 	flags.IntVar(&f.MaxFailedLogins, "max-failed-logins", node.DefaultFailedLogins, "the most in a minute for one name from one address, or 0 for any number")
@@ -81,7 +93,7 @@ func (f *nodeFlags) configure() error {
 	if password := os.Getenv("FRESHET_ROOT_PASSWORD"); password != "" {
 		f.RootPassword = &password
 	}
-	f.SecretKey = os.Getenv("FRESHET_SECRET_KEY")
+	f.SecretKey, f.ClusterToken = os.Getenv("FRESHET_SECRET_KEY"), os.Getenv("FRESHET_CLUSTER_TOKEN")
 	node.TuneRuntime(f.Budget)
 	// What the server stores is for its own user, whatever the directory's mode.
 	syscall.Umask(0o077)
@@ -160,17 +172,21 @@ func demoCommand() *cobra.Command {
 			return err
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(flags.DataDir)) }()
-		// The demo should work beside a real server.
-		for name, port := range map[string]*int{"sql-port": &flags.SQLPort, "http-port": &flags.HTTPPort, "s3-port": &flags.S3Port} {
-			if !command.Flags().Changed(name) && !isFree(flags.Host, *port) {
-				*port = 0
-			}
-		}
+		flags.yieldPorts(command, map[string]*int{"sql-port": &flags.SQLPort, "http-port": &flags.HTTPPort, "s3-port": &flags.S3Port, "rpc-port": &flags.RPCPort})
 		return flags.run(func(ctx context.Context, server *node.Server) error {
 			return demo.Run(ctx, server.Service, os.Stdout, term.IsTerminal(int(os.Stdout.Fd())), duration)
 		})
 	}
 	return command
+}
+
+// yieldPorts takes any free port in the place of a default one that is in use, so that the command works beside a server.
+func (f *nodeFlags) yieldPorts(command *cobra.Command, ports map[string]*int) {
+	for name, port := range ports {
+		if !command.Flags().Changed(name) && !isFree(f.Host, *port) {
+			*port = 0
+		}
+	}
 }
 
 func isFree(host string, port int) bool {

@@ -92,9 +92,11 @@ type Account struct {
 
 	Verifier Verifier `json:"verifier,omitzero"`
 	// DefaultRoles are those that a session starts with.
-	DefaultRoles   Selection   `json:"defaultRoles,omitzero"`
-	MaxConnections int         `json:"maxConnections,omitempty"`
-	Keys           []AccessKey `json:"keys,omitempty"`
+	DefaultRoles   Selection `json:"defaultRoles,omitzero"`
+	MaxConnections int       `json:"maxConnections,omitempty"`
+	// Warehouse, if set, is the one that its sessions start with.
+	Warehouse string      `json:"warehouse,omitempty"`
+	Keys      []AccessKey `json:"keys,omitempty"`
 }
 
 // Granted is what an account has on an object. It may pass on those that are Grantable.
@@ -149,9 +151,9 @@ func (a *Account) Put(g Granted) {
 
 var builtInRoles = []*Account{
 	builtIn(Root, "may do everything", Node|Grant|System.Privileges(), Kinds[1:]...),
-	builtIn("db_admin", "may do everything with data", System.Privileges(), Catalog, Database, Table, View, Cube, Group, Volume, Mount),
+	builtIn("db_admin", "may do everything with data", System.Privileges(), Catalog, Database, Table, View, Cube, Group, Volume, Mount, Warehouse),
 	builtIn("user_admin", "manages users, roles and grants", Grant, User),
-	builtIn("cluster_admin", "manages nodes", Node),
+	builtIn("cluster_admin", "manages warehouses and sees their nodes", Node|CreateWarehouse, Warehouse),
 	builtIn(Public, "is every user's", 0),
 }
 

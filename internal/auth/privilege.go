@@ -32,6 +32,7 @@ const (
 	CreateVolume
 	CreateCatalog
 	CreateMount
+	CreateWarehouse
 	Read
 	Write
 	Impersonate
@@ -48,7 +49,7 @@ const (
 )
 
 var privilegeNames = strings.Split("SELECT,INSERT,UPDATE,DELETE,EXPORT,REFRESH,ALTER,DROP,USAGE,CREATE DATABASE,CREATE TABLE,CREATE VIEW,"+
-	"CREATE MATERIALIZED VIEW,CREATE RESOURCE GROUP,CREATE STORAGE VOLUME,CREATE EXTERNAL CATALOG,CREATE MOUNT,READ,WRITE,IMPERSONATE,FILE,URL,OPERATE,NODE,GRANT", ",")
+	"CREATE MATERIALIZED VIEW,CREATE RESOURCE GROUP,CREATE STORAGE VOLUME,CREATE EXTERNAL CATALOG,CREATE MOUNT,CREATE WAREHOUSE,READ,WRITE,IMPERSONATE,FILE,URL,OPERATE,NODE,GRANT", ",")
 
 // PrivilegeNamed finds a privilege by its name in upper case; 0 if there is none.
 func PrivilegeNamed(name string) Privileges {
@@ -88,32 +89,34 @@ type Kind string
 
 // The kinds.
 const (
-	System   Kind = "SYSTEM"
-	Catalog  Kind = "CATALOG"
-	Database Kind = "DATABASE"
-	Table    Kind = "TABLE"
-	View     Kind = "VIEW"
-	Cube     Kind = "MATERIALIZED VIEW"
-	Group    Kind = "RESOURCE GROUP"
-	Volume   Kind = "STORAGE VOLUME"
-	Mount    Kind = "MOUNT"
-	User     Kind = "USER"
+	System    Kind = "SYSTEM"
+	Catalog   Kind = "CATALOG"
+	Database  Kind = "DATABASE"
+	Table     Kind = "TABLE"
+	View      Kind = "VIEW"
+	Cube      Kind = "MATERIALIZED VIEW"
+	Group     Kind = "RESOURCE GROUP"
+	Volume    Kind = "STORAGE VOLUME"
+	Mount     Kind = "MOUNT"
+	Warehouse Kind = "WAREHOUSE"
+	User      Kind = "USER"
 )
 
 // Kinds lists them all.
-var Kinds = []Kind{System, Catalog, Database, Table, View, Cube, Group, Volume, Mount, User}
+var Kinds = []Kind{System, Catalog, Database, Table, View, Cube, Group, Volume, Mount, Warehouse, User}
 
 var applicable = map[Kind]Privileges{
-	System:   CreateGroup | CreateVolume | CreateCatalog | CreateMount | File | URL | Operate,
-	Catalog:  Usage | CreateDatabase | Select | Export | Alter | Drop,
-	Mount:    Read | Write | Alter | Drop,
-	Database: Alter | Drop | CreateTable | CreateView | CreateCube,
-	Table:    Select | Insert | Update | Delete | Export | Alter | Drop,
-	View:     Select | Alter | Drop,
-	Cube:     Select | Refresh | Alter | Drop,
-	Group:    Usage | Alter | Drop,
-	Volume:   Usage | Alter | Drop,
-	User:     Impersonate,
+	System:    CreateGroup | CreateVolume | CreateCatalog | CreateMount | CreateWarehouse | File | URL | Operate,
+	Catalog:   Usage | CreateDatabase | Select | Export | Alter | Drop,
+	Mount:     Read | Write | Alter | Drop,
+	Database:  Alter | Drop | CreateTable | CreateView | CreateCube,
+	Table:     Select | Insert | Update | Delete | Export | Alter | Drop,
+	View:      Select | Alter | Drop,
+	Cube:      Select | Refresh | Alter | Drop,
+	Group:     Usage | Alter | Drop,
+	Volume:    Usage | Alter | Drop,
+	Warehouse: Usage | Alter | Drop,
+	User:      Impersonate,
 }
 
 // Privileges returns those that can be granted on an object of the kind. Node and Grant come only with a built-in role.

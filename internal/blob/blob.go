@@ -106,12 +106,44 @@ func OpenOwn(ctx context.Context, url string) (Store, string, error) {
 		}
 		return store, key, err
 	}
-	name := os.Getenv("HADOOP_USER_NAME")
+	properties, name := ownHadoop()
+	return OpenRemote(ctx, url, properties, name)
+}
+
+func ownHadoop() (properties map[string]string, name string) {
+	name = os.Getenv("HADOOP_USER_NAME")
 	if own, err := user.Current(); name == "" && err == nil {
 		name = own.Username
 	}
 	keytab, _ := os.ReadFile(strings.TrimPrefix(os.Getenv("KRB5_CLIENT_KTNAME"), "FILE:")) // Kerberos says if it is needed
-	return OpenRemote(ctx, url, map[string]string{"kerberos_principal": name, "kerberos_keytab_content": base64.StdEncoding.EncodeToString(keytab)}, name)
+	return map[string]string{"kerberos_principal": name, "kerberos_keytab_content": base64.StdEncoding.EncodeToString(keytab)}, name
+}
+
+// Lend returns the properties with which another process reaches what OpenOwn has opened. Credentials among them may expire.
+func Lend(ctx context.Context, store Store) (map[string]string, error) {
+	switch store := store.(type) {
+	case *Directory:
+		return nil, nil
+	case *bucket:
+		options := store.client.Options()
+		keys, err := options.Credentials.Retrieve(ctx)
+		return map[string]string{
+			"aws.s3.access_key": keys.AccessKeyID, "aws.s3.secret_key": keys.SecretAccessKey, "aws.s3.session_token": keys.SessionToken, "aws.s3.region": options.Region,
+		}, failure("find", "the server's credentials", err)
+	}
+	properties, name := ownHadoop()
+	properties["username"] = name
+	return properties, nil
+}
+
+// AddressOf returns that of a URL. It has what the store takes from the environment, which another node may lack.
+func AddressOf(url string, properties map[string]string, owner string) Address {
+	if endpoint := os.Getenv("AWS_ENDPOINT_URL"); endpoint != "" && strings.HasPrefix(url, "s3") && properties["aws.s3.endpoint"] == "" {
+		own := map[string]string{}
+		maps.Copy(own, properties)
+		own["aws.s3.endpoint"], properties = endpoint, own
+	}
+	return Address{url, properties, owner}
 }
 
 // section is Read for an open file. now looks at it again, since a file system cannot keep it from changing meanwhile.

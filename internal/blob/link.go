@@ -3,8 +3,10 @@ package blob
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"path"
+	"strings"
 	"sync"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -15,6 +17,9 @@ type Link struct {
 	// Title starts the message of each failure.
 	Title string
 	Open  func() (store Store, root string, err error)
+	// Address, if set, tells other nodes how to reach the folder. Relay, if set too, is offered each fetch.
+	Address func(context.Context) (Address, error)
+	Relay   Relay
 
 	mutex sync.Mutex
 	store Store
@@ -22,6 +27,23 @@ type Link struct {
 	// fetches has a token for each that is running.
 	fetches chan struct{}
 }
+
+// Address is all that it takes to read a folder of a store.
+type Address struct {
+	URL        string
+	Properties map[string]string
+	// Owner is the same for those who may share what is cached of it.
+	Owner string
+}
+
+// IsLocal reports whether the folder is on the disk of the server, which alone can read it.
+func (a Address) IsLocal() bool { return strings.HasPrefix(a.URL, "file://") }
+
+// Relay is Fetch by way of another node. It fails with ErrDirect to leave that to the link.
+type Relay func(ctx context.Context, link *Link, object Object, offset, length int64, into io.WriterAt, at int64) (version string, err error)
+
+// ErrDirect is a relay's refusal.
+var ErrDirect = errors.New("the store is to be asked")
 
 // maxFetches is how many a link runs at once.
 const maxFetches = 64
@@ -88,8 +110,13 @@ func (l *Link) Use(ctx context.Context, work func(store Store, root string) erro
 	return fault.New(failure.Class, "%s: %s", l.Title, failure.Message)
 }
 
-// Fetch writes some bytes of an object to a place in a file, and returns the version that they are of.
+// Fetch writes some bytes of an object to a place in a file. It returns the version that they are of, unless a relay does not tell.
 func (l *Link) Fetch(ctx context.Context, object Object, offset, length int64, into io.WriterAt, at int64) (version string, err error) {
+	if l.Relay != nil {
+		if version, err = l.Relay(ctx, l, object, offset, length, into, at); !errors.Is(err, ErrDirect) {
+			return version, err
+		}
+	}
 	if l.mutex.Lock(); l.fetches == nil {
 		l.fetches = make(chan struct{}, maxFetches)
 	}

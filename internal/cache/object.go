@@ -61,7 +61,7 @@ func (l *Lease) request(o Object, use Use, spans ...Span) Request {
 				object := o.Object
 				object.Version = l.agree("")
 				version, err := o.Source.Fetch(ctx, object, run.Offset, run.Length, file, run.Offset)
-				if err == nil && l.agree(version) != version {
+				if err == nil && version != "" && l.agree(version) != version {
 					return blob.Changed(o.Key)
 				}
 				return err

@@ -49,6 +49,8 @@ func (c *Catalog) Has(o auth.Object) bool {
 		return c.Mounts[o.Name] != nil
 	case o.Kind == auth.Group:
 		return c.Groups[o.Name] != nil || o.Name == DefaultGroup
+	case o.Kind == auth.Warehouse:
+		return c.Warehouses[o.Name] != nil || o.Name == DefaultWarehouse
 	case o.Kind == auth.Volume:
 		return c.Volumes[o.Name] != nil || o.Name == BuiltInVolume
 	case o.Kind == auth.User:

@@ -12,13 +12,15 @@ import (
 // Catalog is every definition at one commit. The zero value is empty.
 // Nothing reachable from a Catalog is ever modified.
 type Catalog struct {
-	Databases map[string]*Database      `json:"databases,omitempty"`
-	Accounts  auth.Directory            `json:"accounts,omitzero"`
-	Groups    map[string]*ResourceGroup `json:"groups,omitempty"`
-	Bin       []*Binned                 `json:"bin,omitempty"`
-	Volumes   map[string]*Connection    `json:"volumes,omitempty"`
-	External  map[string]*Connection    `json:"external,omitempty"`
-	Mounts    map[string]*Connection    `json:"mounts,omitempty"`
+	Databases  map[string]*Database      `json:"databases,omitempty"`
+	Accounts   auth.Directory            `json:"accounts,omitzero"`
+	Groups     map[string]*ResourceGroup `json:"groups,omitempty"`
+	Bin        []*Binned                 `json:"bin,omitempty"`
+	Volumes    map[string]*Connection    `json:"volumes,omitempty"`
+	External   map[string]*Connection    `json:"external,omitempty"`
+	Mounts     map[string]*Connection    `json:"mounts,omitempty"`
+	Warehouses map[string]*Warehouse     `json:"warehouses,omitempty"`
+	Tasks      map[string]*Task          `json:"tasks,omitempty"`
 	// DefaultVolume is that of new tables.
 	DefaultVolume string `json:"defaultVolume,omitempty"`
 	// Globals are the values that sessions' variables start with.

@@ -54,6 +54,11 @@ type Change struct {
 	PutJob        *Job              `json:"putJob,omitempty"`
 	PutGroup      *ResourceGroup    `json:"putGroup,omitempty"`
 	DropGroup     string            `json:"dropGroup,omitempty"`
+	PutWarehouse  *Warehouse        `json:"putWarehouse,omitempty"`
+	DropWarehouse string            `json:"dropWarehouse,omitempty"`
+	CreateTask    *Task             `json:"createTask,omitempty"`
+	PutRun        *TaskRun          `json:"putRun,omitempty"`
+	DropTask      string            `json:"dropTask,omitempty"`
 	Connect       *Connected        `json:"connect,omitempty"`
 	DefaultVolume string            `json:"defaultVolume,omitempty"`
 	SetGlobals    map[string]string `json:"setGlobals,omitempty"`
@@ -146,6 +151,16 @@ func (c *Catalog) apply(change *Change, id ID) (err error) {
 		return c.putGroup(change.PutGroup)
 	case change.DropGroup != "":
 		c.Groups = with(c.Groups, change.DropGroup, nil)
+	case change.PutWarehouse != nil:
+		return c.putWarehouse(change.PutWarehouse)
+	case change.DropWarehouse != "":
+		c.Warehouses = with(c.Warehouses, change.DropWarehouse, nil)
+	case change.CreateTask != nil:
+		return c.createTask(*change.CreateTask, id)
+	case change.PutRun != nil:
+		return c.putRun(*change.PutRun)
+	case change.DropTask != "":
+		c.Tasks = with(c.Tasks, change.DropTask, nil)
 	case change.Connect != nil:
 		return c.connect(change.Connect)
 	case change.Accounts != nil:

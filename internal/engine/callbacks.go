@@ -14,6 +14,7 @@ import "C"
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime/cgo"
 	"strconv"
 	"unsafe"
@@ -139,20 +140,25 @@ func freshetBindRelation(raw unsafe.Pointer) {
 
 //export freshetInitRelation
 func freshetInitRelation(raw unsafe.Pointer) {
-	duckdb.InitSetInitData(duckdb.InitInfo{Ptr: raw}, newCell(0), C.free)
+	info := duckdb.InitInfo{Ptr: raw}
+	if duckdb.InitSetInitData(info, newCell(0), C.free); relationAt(duckdb.InitGetBindData(info)).parallel {
+		duckdb.InitSetMaxThreads(info, math.MaxInt16)
+	}
+}
+
+func relationAt(cell unsafe.Pointer) *relation {
+	return cgo.Handle(*(*int64)(cell)).Value().(*relation)
 }
 
 //export freshetScanRelation
 func freshetScanRelation(raw, output unsafe.Pointer) {
 	info, chunk := duckdb.FunctionInfo{Ptr: raw}, duckdb.DataChunk{Ptr: output}
-	source := cgo.Handle(*(*int64)(duckdb.FunctionGetBindData(info))).Value().(*relation)
-	next := (*int64)(duckdb.FunctionGetInitData(info))
-	count := min(vectorRows, source.rows-int(*next))
+	source, next := relationAt(duckdb.FunctionGetBindData(info)), (*int64)(duckdb.FunctionGetInitData(info))
 	guarded(func(message string) { duckdb.FunctionSetError(info, message) }, func() error {
 		if source.open != nil {
-			return take(source.feed(next), chunk)
+			return source.pass(next).fill(chunk)
 		}
-		vectors := openVectors(chunk, 0, source.schema)
+		vectors, count := openVectors(chunk, 0, source.schema), min(vectorRows, source.rows-int(*next))
 		row := make(types.Row, len(vectors))
 		for i := range count {
 			source.read(int(*next)+i, row)

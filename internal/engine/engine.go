@@ -103,6 +103,9 @@ func (e *Engine) prepare(options Options) error {
 		SET GLOBAL enable_external_access = false`)
 }
 
+// Version tells executors apart that may hash a value differently.
+func Version() string { return duckdb.LibraryVersion() }
+
 // Threads returns how many threads work on queries.
 func (e *Engine) Threads() int { return e.threads }
 

@@ -42,25 +42,37 @@ type Feed interface {
 
 // Feed returns a table of about so many rows, in order, with columns c0, c1 and so on. open is called for each scan of it.
 func (in *Inputs) Feed(schema []types.Type, rows int, open func() Feed) string {
-	source := &relation{schema: schema, rows: rows, open: open}
+	return in.feed(&relation{schema: schema, rows: rows, open: func() pass { return fed{open()} }})
+}
+
+func (in *Inputs) feed(source *relation) string {
 	in.fed = append(in.fed, source)
 	return fmt.Sprintf("%s(%d)", relationFunction, in.lend(source))
 }
 
-// feed returns that of one scan, whose state is 0 at first.
-func (r *relation) feed(state *int64) Feed {
+// pass is one scan of a relation.
+type pass interface {
+	// fill gives a chunk more rows; none at the end.
+	fill(duckdb.DataChunk) error
+	Close()
+}
+
+// pass returns that of one scan, whose state is 0 at first.
+func (r *relation) pass(state *int64) pass {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if *state == 0 {
-		r.feeds = append(r.feeds, r.open())
-		*state = int64(len(r.feeds))
+		r.passes = append(r.passes, r.open())
+		*state = int64(len(r.passes))
 	}
-	return r.feeds[*state-1]
+	return r.passes[*state-1]
 }
 
-// take has a chunk share the memory of a feed's next batch.
-func take(feed Feed, into duckdb.DataChunk) error {
-	batch, err := feed.Next()
+type fed struct{ Feed }
+
+// fill has the chunk share the memory of the next batch.
+func (f fed) fill(into duckdb.DataChunk) error {
+	batch, err := f.Next()
 	if batch == nil {
 		duckdb.DataChunkSetSize(into, 0)
 		return err

@@ -75,8 +75,8 @@ func (in *Inputs) Release() {
 		handle.Delete()
 	}
 	for _, source := range in.fed {
-		for _, feed := range source.feeds {
-			feed.Close()
+		for _, one := range source.passes {
+			one.Close()
 		}
 	}
 	for _, step := range in.deferred {
@@ -90,10 +90,12 @@ type relation struct {
 	rows   int
 	// It has read or open.
 	read func(i int, dst types.Row)
-	open func() Feed
+	open func() pass
+	// parallel lets many threads fill chunks from one pass.
+	parallel bool
 
-	mutex sync.Mutex
-	feeds []Feed
+	mutex  sync.Mutex
+	passes []pass
 }
 
 // Relation returns a table of the given number of rows, in order, with columns

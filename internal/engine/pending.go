@@ -25,13 +25,20 @@ func (e *Engine) ExecLong(ctx context.Context, sql string) error {
 }
 
 func (c *connection) execResting(sql string) error {
-	statement, pending, result := new(duckdb.PreparedStatement), new(duckdb.PendingResult), new(duckdb.Result)
+	statement, result := new(duckdb.PreparedStatement), new(duckdb.Result)
 	defer duckdb.DestroyPrepare(statement)
 	if duckdb.Prepare(c.raw, sql, statement) == duckdb.StateError {
 		return c.failure(duckdb.PrepareError(*statement))
 	}
+	defer duckdb.DestroyResult(result)
+	return c.resting(duckdb.PendingPrepared, *statement, result)
+}
+
+// resting runs a statement until its result is ready.
+func (c *connection) resting(begin func(duckdb.PreparedStatement, *duckdb.PendingResult) duckdb.State, statement duckdb.PreparedStatement, result *duckdb.Result) error {
+	pending := new(duckdb.PendingResult)
 	defer duckdb.DestroyPending(pending)
-	if duckdb.PendingPrepared(*statement, pending) == duckdb.StateError {
+	if begin(statement, pending) == duckdb.StateError {
 		return c.failure(duckdb.PendingError(*pending))
 	}
 	for start, state := time.Now(), duckdb.PendingStateResultNotReady; state != duckdb.PendingStateResultReady; {
@@ -42,7 +49,6 @@ func (c *connection) execResting(sql string) error {
 			time.Sleep(min(time.Since(start)/restShare, longestRest))
 		}
 	}
-	defer duckdb.DestroyResult(result)
 	if duckdb.ExecutePending(*pending, result) == duckdb.StateError {
 		return c.failure(duckdb.ResultError(result))
 	}

@@ -35,6 +35,8 @@ type Query struct {
 	Inputs *Inputs
 	// AheadBytes, if set, is how much to compute ahead of the reader.
 	AheadBytes int64
+	// Resting has it wait for its first rows as ExecLong does.
+	Resting bool
 }
 
 // Start starts a query.
@@ -71,7 +73,11 @@ func (s *Stream) start(query Query) error {
 	if !query.Inputs.held() {
 		return ErrAssumption
 	}
-	if duckdb.ExecutePreparedStreaming(*s.statement, s.result) == duckdb.StateError {
+	if query.Resting {
+		if err := c.resting(duckdb.PendingPreparedStreaming, *s.statement, s.result); err != nil {
+			return err
+		}
+	} else if duckdb.ExecutePreparedStreaming(*s.statement, s.result) == duckdb.StateError {
 		return c.failure(duckdb.ResultError(s.result))
 	}
 	for i, t := range s.schema {

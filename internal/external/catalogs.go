@@ -13,11 +13,13 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/mount"
 	"github.com/freshetdb/freshet/internal/scan"
+	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
 // Options configure Catalogs.
 type Options struct {
 	*scan.Scanner
+	Store  *txn.Store
 	Stores *mount.Stores
 	Vault  *auth.Vault
 	// Footers is how many are kept in memory.
@@ -119,7 +121,7 @@ func (c *Catalogs) Upkeep(ctx context.Context) (rest time.Duration) {
 			if err := c.CopyInDemand(ctx, table.copyable()); fault.Is(err, fault.Stale) {
 				table.Expire()
 			} else if err != nil && ctx.Err() == nil {
-				c.Store.Logger.Warn("a table was not copied into the cache", "table", table.String(), "cause", err)
+				c.Logger.Warn("a table was not copied into the cache", "table", table.String(), "cause", err)
 				rest = afterFailure
 			}
 		}

@@ -20,7 +20,9 @@ const (
 
 // rowsOf returns a file's rows, or an estimate.
 func (t *Table) rowsOf(file *File) int64 {
-	if file.rows >= 0 {
+	if file.slice != nil {
+		return file.slice.Rows
+	} else if file.rows >= 0 {
 		return file.rows
 	}
 	if found, known := t.catalog.footers.Peek(footerKey(file)); known {
@@ -56,7 +58,7 @@ func (t *Table) copyable() *scan.Table {
 			if err != nil {
 				return nil, err
 			}
-			sizes = append(sizes, 2*newPart(file, found, found.placesOf(t.outputsOf(ordinals)), 0, len(found.groups)).bytes)
+			sizes = append(sizes, 2*partOf(file, found, t.outputsOf(ordinals)).bytes)
 		}
 		return sizes, nil
 	}

@@ -117,7 +117,7 @@ func (r *reader) equalityJoin(deletes []*File, data []output, alias string) (str
 		on = append(on, alias+".partition_number = kept.partition_number")
 	}
 	for _, id := range deletes[0].equality {
-		f := icebergOf(r.Table).anyField(id)
+		f := r.layout.anyField(id)
 		if f == nil || f.of.Kind == types.Null {
 			return "", nil, r.unsupported("an equality delete by the field %d, which is inside a column or of a type that Freshet lacks, is not supported", id)
 		}
@@ -128,13 +128,12 @@ func (r *reader) equalityJoin(deletes []*File, data []output, alias string) (str
 		}
 	}
 	if len(deletes[0].equality) == 0 {
-		return "", nil, icebergOf(r.Table).damaged(deletes[0].url, fmt.Errorf("an equality delete names no field"))
+		return "", nil, r.damaged(deletes[0].url, fmt.Errorf("an equality delete names no field"))
 	}
 	sources, err := r.parquet(deletes, outputs)
 	return fmt.Sprintf("%s AS %s ON %s", r.union(sources, outputs), alias, strings.Join(on, " AND ")), data, err
 }
 
-// anyField finds a column, which may have been dropped since; nil if there is none.
 func (l *icebergLayout) anyField(id int) *field {
 	if at := slices.IndexFunc(l.fields, func(f *field) bool { return f.id == id }); at >= 0 {
 		return l.fields[at]

@@ -206,3 +206,5 @@ func (h *hiveLayout) filesOf(ctx context.Context, p *Partition, sd *hms.StorageD
 	}
 	return files, err
 }
+
+func (*hiveLayout) anyField(int) *field { return nil }

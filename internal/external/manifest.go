@@ -74,8 +74,8 @@ func (e *entry) boundsOf(id int) (least, most string, found bool) {
 	return least, most, found
 }
 
-func (l *icebergLayout) damaged(url string, err error) error {
-	return fault.New(fault.Corrupt, "cannot read %s: its manifest %s is damaged: %.300v", l.Table, url, err)
+func (t *Table) damaged(url string, err error) error {
+	return fault.New(fault.Corrupt, "cannot read %s: its manifest %s is damaged: %.300v", t, url, err)
 }
 
 // entries returns those of all the snapshot's manifests.

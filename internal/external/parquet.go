@@ -51,6 +51,12 @@ func newPart(file *File, found *footer, places []int, first, end int) *part {
 	return p
 }
 
+// partOf returns all that is read of a file.
+func partOf(file *File, found *footer, outputs []output) *part {
+	read := cmp.Or(file.slice, &slice{End: len(found.groups)})
+	return newPart(file, found, found.placesOf(outputs), read.First, read.End)
+}
+
 func (p *part) within(first, end int) *part { return newPart(p.File, p.footer, p.places, first, end) }
 
 func (p *part) isPartial() bool { return p.end-p.first < len(p.groups) }
@@ -83,7 +89,7 @@ func (p *part) split(most int64) (parts []*part) {
 
 // narrowed leaves out the row groups at either end that the pruner rules out.
 func (r *reader) narrowed(p *part) *part {
-	first, end := 0, len(p.groups)
+	first, end := p.first, p.end
 	if r.pruner == nil {
 		return p
 	}
@@ -115,7 +121,7 @@ func (r *reader) partsOf(files []*File, outputs []output) ([]*part, error) {
 		fetching.Go(func() error {
 			found, err := r.footerOf(ctx, files[i], keep)
 			if err == nil {
-				whole[i] = newPart(files[i], found, found.placesOf(outputs), 0, len(found.groups))
+				whole[i] = partOf(files[i], found, outputs)
 			}
 			return err
 		})
@@ -125,7 +131,7 @@ func (r *reader) partsOf(files []*File, outputs []output) ([]*part, error) {
 	}
 	narrow, partial := make([]*part, len(whole)), []int(nil)
 	for i, p := range whole {
-		if narrow[i] = r.narrowed(p); narrow[i].isPartial() && narrow[i].rows > 0 {
+		if narrow[i] = r.narrowed(p); !p.isPartial() && narrow[i].isPartial() && narrow[i].rows > 0 {
 			partial = append(partial, i)
 		}
 	}

@@ -128,23 +128,31 @@ func (r *Reading) Sources(ctx context.Context, inputs *engine.Inputs, want query
 		return nil, err
 	}
 	r.note(s)
+	s.meter(inputs.Meter)
+	return s.sources(ctx, inputs)
+}
+
+func (s *selection) meter(count func(rows int)) {
+	for i := 0; count != nil && s.Rows == 0 && i < len(s.files); i++ {
+		count(int(s.rowsOf(s.files[i])))
+	}
+}
+
+func (s *selection) sources(ctx context.Context, inputs *engine.Inputs) ([]string, error) {
 	inputs.Tables = append(inputs.Tables, s)
-	outputs := r.outputsOf(want.Scan.Ordinals)
-	names, scanner := namesOf(outputs), r.catalog.Scanner
-	sources, files := scan.FromCopy(ctx, scanner, inputs, r.id, names, s.files, nil, func(file *File) string { return file.key })
+	outputs := s.outputsOf(s.Scan.Ordinals)
+	names, scanner := namesOf(outputs), s.catalog.Scanner
+	sources, files := scan.FromCopy(ctx, scanner, inputs, s.id, names, s.files, nil, func(file *File) string { return file.key })
 	if sources != nil {
 		sources[0] = fmt.Sprintf("(SELECT %s FROM %s)", strings.Join(append(names, "true"), ", "), sources[0])
 	}
-	read := &reader{Table: r.Table, ctx: ctx, inputs: inputs, pruner: s.pruner}
+	read := &reader{Table: s.Table, ctx: ctx, inputs: inputs, pruner: s.pruner}
 	more, err := read.sources(files, outputs)
 	if err != nil {
 		return nil, err
 	}
-	if len(read.noted) > 0 && want.Rows == 0 {
-		scanner.Note(r.id, names, read.noted)
-	}
-	for i := 0; inputs.Meter != nil && want.Rows == 0 && i < len(s.files); i++ {
-		inputs.Meter(int(r.rowsOf(s.files[i])))
+	if len(read.noted) > 0 && s.Rows == 0 {
+		scanner.Note(s.id, names, read.noted)
 	}
 	if sources = append(sources, more...); sources == nil {
 		sources = []string{read.union(nil, outputs)}

@@ -37,6 +37,8 @@ type layout interface {
 	partitions(ctx context.Context) ([]*Partition, error)
 	// list gives files to partitions that have none yet.
 	list(ctx context.Context, partitions []*Partition) error
+	// anyField finds a column that a delete names, which may have been dropped since; nil if there is none.
+	anyField(id int) *field
 }
 
 // field is a column, or a part of one.
@@ -169,6 +171,14 @@ type File struct {
 	deletes []*File
 	// key changes with all that the file's rows depend on.
 	key string
+	// slice, if set, is all that is read of the file.
+	slice *slice
+}
+
+// slice is the row groups from First up to End, which have so many Rows and about so many Bytes.
+type slice struct {
+	First, End  int
+	Rows, Bytes int64
 }
 
 // Partitions lists them all, in the order of their names.

@@ -26,7 +26,7 @@ const (
 
 // texts returns a source for each thread, among which the files are shared.
 func (r *reader) texts(files []*File, outputs []output) (sources []string) {
-	shares := make([][]*File, min(len(files), r.catalog.Store.Engine.Threads()))
+	shares := make([][]*File, min(len(files), r.catalog.Engine.Threads()))
 	rows, kinds := make([]int64, len(shares)), append(typesOf(outputs), types.Of(types.Boolean))
 	for _, file := range files {
 		least := slices.Index(rows, slices.Min(rows))

@@ -61,6 +61,7 @@ const (
 	Busy
 	Remote // a store or a broker has failed
 	Stale  // an object in a store has changed, or gone, since it was listed
+	Lost   // a node of the cluster cannot be reached
 	Unavailable
 	Corrupt
 )

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/freshetdb/freshet/internal/cache"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/scan"
@@ -18,23 +19,23 @@ const filesPerInsert = 16
 func copyID(table catalog.ID) string { return fmt.Sprint(table) }
 
 // copyable describes a table's cold files to the maker of copies.
-func (l *Lake) copyable(table *txn.Table) *scan.Table {
-	whole, files := txn.Whole(table.Schema), table.ColdFiles()
-	copied := &scan.Table{ID: copyID(table.Schema.ID), Batch: filesPerInsert}
+func (r *Reader) copyable(from cache.Source, schema *catalog.Table, files []slice) *scan.Table {
+	whole := txn.Whole(schema)
+	copied := &scan.Table{ID: copyID(schema.ID), Batch: filesPerInsert}
 	for _, file := range files {
-		copied.Files = append(copied.Files, scan.File{Key: file.Key, Rows: file.Rows})
+		copied.Files = append(copied.Files, scan.File{Key: file.key(), Rows: file.rows()})
 	}
 	for i, name := range namesOf(whole) {
 		if copied.Columns = append(copied.Columns, scan.Column{Name: name, Definition: "BIGINT USING COMPRESSION bitpacking"}); i > 0 {
-			copied.Columns[i].Definition = table.Schema.Columns[i-1].Type.Physical()
+			copied.Columns[i].Definition = schema.Columns[i-1].Type.Physical()
 		}
 	}
 	readOf := func(places []int) txn.Read {
-		return txn.Read{Schema: table.Schema, Ordinals: scan.Pick(whole.Ordinals, places)}
+		return txn.Read{Schema: schema, Ordinals: scan.Pick(whole.Ordinals, places)}
 	}
 	copied.Sizes = func(ctx context.Context, some, places []int) (sizes []int64, _ error) {
-		parts, err := l.partsOf(ctx, readOf(places), scan.Pick(files, some))
-		bytes := map[*catalog.LakeFile]int64{}
+		parts, err := r.partsOf(ctx, from, readOf(places), scan.Pick(files, some))
+		bytes := map[slice]int64{}
 		for _, p := range parts {
 			_, size, _ := p.Size()
 			bytes[p.file] += size * 3 / 2
@@ -47,11 +48,11 @@ func (l *Lake) copyable(table *txn.Table) *scan.Table {
 	copied.Select = func(ctx context.Context, inputs *engine.Inputs, some, places []int, first int) (string, error) {
 		read, selects := readOf(places), []string(nil)
 		for i, at := range some {
-			parts, err := l.partsOf(ctx, read, files[at:at+1])
+			parts, err := r.partsOf(ctx, from, read, files[at:at+1])
 			if err != nil {
 				return "", err
 			}
-			sources, err := l.fromParts(ctx, inputs, read, parts)
+			sources, err := r.fromParts(ctx, inputs, read, parts)
 			if err != nil {
 				return "", err
 			}

@@ -8,11 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/freshetdb/freshet/internal/auth"
+	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/catalog"
-	"github.com/freshetdb/freshet/internal/scan"
+	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
 // Limits are the sizes at which the lake acts.
@@ -27,7 +26,10 @@ type Limits struct {
 
 // Options configure a Lake.
 type Options struct {
-	*scan.Scanner
+	*Reader
+	Store *txn.Store
+	// Relay, if set, is that of the volumes.
+	Relay blob.Relay
 	Vault *auth.Vault
 	// URL is the built-in volume's. Dir takes files on their way there, and HomeDir keeps the name of the server's folder.
 	URL, Dir, HomeDir string
@@ -37,8 +39,7 @@ type Options struct {
 // Lake is the cold tier of one store.
 type Lake struct {
 	Options
-	home    home
-	layouts *lru.Cache[string, *layout]
+	home home
 	// ctx ends with the lake, and so do its connections.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -58,11 +59,8 @@ type tier struct {
 }
 
 // Open starts the cold tier, and has the store read through it. It makes no request.
-func Open(options Options) (l *Lake, err error) {
-	l = &Lake{Options: options, volumes: map[string]*volume{}, tiers: map[catalog.ID]*tier{}}
-	if l.layouts, err = lru.New[string, *layout](options.Limits.Footers); err != nil {
-		return nil, err
-	}
+func Open(options Options) (*Lake, error) {
+	l := &Lake{Options: options, volumes: map[string]*volume{}, tiers: map[catalog.ID]*tier{}}
 	if err := errors.Join(os.RemoveAll(l.Dir), l.home.open(l.HomeDir)); err != nil {
 		return nil, err
 	}

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshetdb/freshet/internal/cache"
@@ -26,11 +28,59 @@ const (
 	gapShare = 2
 )
 
+// Reader reads the files of the lake, on any node.
+type Reader struct {
+	*scan.Scanner
+	// Gapless, if set, reports whether to fetch no bytes that are not wanted. A shared cache might lack them.
+	Gapless func() bool
+	layouts *lru.Cache[string, *layout]
+}
+
+// NewReader returns one that keeps so many footers in memory.
+func NewReader(scanner *scan.Scanner, footers int) *Reader {
+	layouts, _ := lru.New[string, *layout](max(footers, 1)) // the size is valid
+	return &Reader{Scanner: scanner, layouts: layouts}
+}
+
+// slice is one row group of a file, or all of them.
+type slice struct {
+	*catalog.LakeFile
+	group int
+}
+
+const allGroups = -1
+
+func whole(files []*catalog.LakeFile) []slice {
+	all := make([]slice, len(files))
+	for i, file := range files {
+		all[i] = slice{file, allGroups}
+	}
+	return all
+}
+
+func groupsIn(file *catalog.LakeFile) int { return len(file.Sums) / (len(file.Columns) + 1) }
+
+// rows is an estimate, unless the slice is all of its file.
+func (s slice) rows() int64 {
+	if s.group == allGroups {
+		return s.Rows
+	}
+	return s.Rows / int64(groupsIn(s.LakeFile))
+}
+
+// key names the slice in a copy.
+func (s slice) key() string {
+	if s.group == allGroups {
+		return s.Key
+	}
+	return s.Key + " " + strconv.Itoa(s.group)
+}
+
 // part is the chunks of one row group that a read wants.
 type part struct {
-	cache  *cache.Cache
-	volume *volume
-	file   *catalog.LakeFile
+	reader *Reader
+	source cache.Source
+	file   slice
 	group  *rowGroup
 	pieces []cache.Piece
 }
@@ -45,32 +95,36 @@ func (p *part) Size() (rows, bytes, lacking int64) {
 
 // Sources implements txn.ColdReader.
 func (l *Lake) Sources(ctx context.Context, inputs *engine.Inputs, read txn.Read, files []*catalog.LakeFile) ([]string, error) {
-	wanted := read.Prune(files)
+	return l.sources(ctx, inputs, l.volume(read.Schema.Volume()), read, whole(read.Prune(files)), whole(files))
+}
+
+// sources may give the rows of the harmless slices too.
+func (r *Reader) sources(ctx context.Context, inputs *engine.Inputs, from cache.Source, read txn.Read, wanted, harmless []slice) ([]string, error) {
 	if len(wanted) == 0 {
 		return nil, nil
 	}
 	id := copyID(read.Schema.ID)
-	sources, wanted := scan.FromCopy(ctx, l.Scanner, inputs, id, namesOf(read), wanted, files, func(file *catalog.LakeFile) string { return file.Key })
-	parts, err := l.partsOf(ctx, read, wanted)
+	sources, wanted := scan.FromCopy(ctx, r.Scanner, inputs, id, namesOf(read), wanted, harmless, slice.key)
+	parts, err := r.partsOf(ctx, from, read, wanted)
 	if err != nil || len(parts) == 0 {
 		return sources, err
 	}
 	if !read.Once {
 		noted := make([]scan.File, len(parts))
 		for i, p := range parts {
-			noted[i] = scan.File{Key: p.file.Key, Rows: p.group.rows}
+			noted[i] = scan.File{Key: p.file.key(), Rows: p.group.rows}
 		}
-		l.Note(id, namesOf(read), noted)
+		r.Note(id, namesOf(read), noted)
 	}
-	found, err := l.fromParts(ctx, inputs, read, parts)
+	found, err := r.fromParts(ctx, inputs, read, parts)
 	return append(sources, found...), err
 }
 
-func (l *Lake) layoutOf(ctx context.Context, v *volume, file *catalog.LakeFile) (*layout, error) {
-	if parsed, known := l.layouts.Get(file.Key); known {
+func (r *Reader) layoutOf(ctx context.Context, from cache.Source, file *catalog.LakeFile) (*layout, error) {
+	if parsed, known := r.layouts.Get(file.Key); known {
 		return parsed, nil
 	}
-	tail, err := l.tail(ctx, v, file.LakeObject)
+	tail, err := r.tail(ctx, from, file.LakeObject)
 	if err != nil {
 		return nil, err
 	}
@@ -83,28 +137,31 @@ func (l *Lake) layoutOf(ctx context.Context, v *volume, file *catalog.LakeFile) 
 			group.chunks[place].Sum = file.Sums[i*len(group.chunks)+place]
 		}
 	}
-	l.layouts.Add(file.Key, parsed)
+	r.layouts.Add(file.Key, parsed)
 	return parsed, nil
 }
 
 // partsOf returns the row groups of some files that a read's extents admit.
-func (l *Lake) partsOf(ctx context.Context, read txn.Read, files []*catalog.LakeFile) ([]*part, error) {
-	v, kinds, found := l.volume(read.Schema.Volume()), read.Schema.Types(), make([][]*part, len(files))
+func (r *Reader) partsOf(ctx context.Context, from cache.Source, read txn.Read, files []slice) ([]*part, error) {
+	kinds, found := read.Schema.Types(), make([][]*part, len(files))
 	fetching, ctx := errgroup.WithContext(ctx)
 	fetching.SetLimit(scan.PartsAtOnce * groupRequests)
 	for i, file := range files {
 		fetching.Go(func() error {
-			parsed, err := l.layoutOf(ctx, v, file)
+			parsed, err := r.layoutOf(ctx, from, file.LakeFile)
 			if err != nil {
 				return err
 			}
-			places, tested := placesIn(file, read.Schema), make([]int, len(kinds))
+			places, tested := placesIn(file.LakeFile, read.Schema), make([]int, len(kinds))
 			for ordinal := range read.Extents {
 				tested[ordinal] = places[ordinal]
 			}
 			for at := range parsed.groups {
+				if file.group != allGroups && file.group != at {
+					continue
+				}
 				if least, most := bounds(kinds, tested, parsed.groups[at]); read.Extents.Admit(read.Schema, least, most) {
-					found[i] = append(found[i], l.partOf(v, file, &parsed.groups[at], read.Ordinals, places))
+					found[i] = append(found[i], r.partOf(from, file, &parsed.groups[at], read.Ordinals, places))
 				}
 			}
 			return nil
@@ -114,8 +171,8 @@ func (l *Lake) partsOf(ctx context.Context, read txn.Read, files []*catalog.Lake
 	return slices.Concat(found...), err
 }
 
-func (l *Lake) partOf(v *volume, file *catalog.LakeFile, group *rowGroup, ordinals, places []int) *part {
-	p := &part{cache: l.Cache, volume: v, file: file, group: group}
+func (r *Reader) partOf(from cache.Source, file slice, group *rowGroup, ordinals, places []int) *part {
+	p := &part{reader: r, source: from, file: file, group: group}
 	for _, ordinal := range ordinals {
 		if ordinal < 0 {
 			p.pieces = append(p.pieces, group.chunks[0].Piece)
@@ -132,15 +189,16 @@ func (l *Lake) partOf(v *volume, file *catalog.LakeFile, group *rowGroup, ordina
 func (p *part) Lease(ctx context.Context, use cache.Use) (*cache.Lease, error) {
 	footer, _ := cache.PieceOf(bytes.NewReader(p.group.footer), 0, int64(len(p.group.footer))) // memory cannot fail
 	footer.Offset = p.group.end
-	return p.cache.Get(ctx, cache.Request{
+	return p.reader.Cache.Get(ctx, cache.Request{
 		Name: fmt.Sprintf("%s up to byte %d (%x)", p.file.Key, footer.Offset, footer.Sum), Pieces: append(slices.Clip(p.pieces), footer), Use: use,
 		Fetch: func(ctx context.Context, missing []cache.Piece, file io.WriterAt) error {
+			gapless := p.reader.Gapless != nil && p.reader.Gapless()
 			fetching, ctx := errgroup.WithContext(ctx)
 			fetching.SetLimit(groupRequests)
-			for _, run := range coalesced(slices.DeleteFunc(slices.Clone(missing), func(piece cache.Piece) bool { return piece == footer })) {
+			for _, run := range coalesced(slices.DeleteFunc(slices.Clone(missing), func(piece cache.Piece) bool { return piece == footer }), gapless) {
 				first, last := run[0], run[len(run)-1]
 				fetching.Go(func() error {
-					return p.volume.fetch(ctx, p.file.Key, first.Offset, last.Offset+last.Length-first.Offset, sieve{file, run}, first.Offset)
+					return fetch(ctx, p.source, p.file.LakeObject, first.Offset, last.Offset+last.Length-first.Offset, sieve{file, run}, first.Offset)
 				})
 			}
 			_, err := file.WriteAt(p.group.footer, footer.Offset)
@@ -150,10 +208,10 @@ func (p *part) Lease(ctx context.Context, use cache.Use) (*cache.Lease, error) {
 }
 
 // coalesced cuts pieces, which are in order, into runs that are worth one request each.
-func coalesced(pieces []cache.Piece) (runs [][]cache.Piece) {
+func coalesced(pieces []cache.Piece, gapless bool) (runs [][]cache.Piece) {
 	var wanted, gaps, end int64
 	for _, piece := range pieces {
-		if gap := piece.Offset - end; runs != nil && (gaps+gap)*gapShare <= wanted+piece.Length {
+		if gap := piece.Offset - end; runs != nil && (gap == 0 || !gapless && (gaps+gap)*gapShare <= wanted+piece.Length) {
 			runs[len(runs)-1], gaps = append(runs[len(runs)-1], piece), gaps+gap
 		} else {
 			runs, wanted, gaps = append(runs, []cache.Piece{piece}), 0, 0
@@ -180,20 +238,20 @@ func (s sieve) WriteAt(data []byte, offset int64) (int, error) {
 	return len(data), nil
 }
 
-func (l *Lake) fromParts(ctx context.Context, inputs *engine.Inputs, read txn.Read, parts []*part) ([]string, error) {
-	r := scan.Read[*part]{Parts: parts, Names: namesOf(read), Spell: func(parts []*part, paths []string) (sources []string) {
+func (r *Reader) fromParts(ctx context.Context, inputs *engine.Inputs, read txn.Read, parts []*part) ([]string, error) {
+	scanned := scan.Read[*part]{Parts: parts, Names: namesOf(read), Spell: func(parts []*part, paths []string) (sources []string) {
 		groups, groupPaths := scan.Alike(parts, paths, func(p *part) string { return fmt.Sprint(p.file.Names, p.file.Columns) })
 		for i, alike := range groups {
-			sources = append(sources, spell(read, alike[0].file, groupPaths[i]))
+			sources = append(sources, spell(read, alike[0].file.LakeFile, groupPaths[i]))
 		}
 		return sources
 	}}
 	for i, ordinal := range read.Ordinals {
-		if r.Types = append(r.Types, bigint); ordinal >= 0 {
-			r.Types[i] = read.Schema.Columns[ordinal].Type
+		if scanned.Types = append(scanned.Types, bigint); ordinal >= 0 {
+			scanned.Types[i] = read.Schema.Columns[ordinal].Type
 		}
 	}
-	return r.Sources(ctx, l.Scanner, inputs)
+	return scanned.Sources(ctx, r.Scanner, inputs)
 }
 
 // spell returns a table expression of parts that are shaped like a file's. It has the read's columns, and then a constant.

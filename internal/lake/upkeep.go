@@ -135,7 +135,7 @@ func (l *Lake) copyAll(ctx context.Context) (rest time.Duration) {
 	for _, table := range tables {
 		snapshot := l.Store.Snapshot()
 		if table = snapshot.Table(table.Schema.ID); table != nil && l.IsInDemand(copyID(table.Schema.ID)) {
-			rest = max(rest, l.rest(ctx, "copying "+table.Schema.Name+" into the cache", l.CopyInDemand(ctx, l.copyable(table))))
+			rest = max(rest, l.rest(ctx, "copying "+table.Schema.Name+" into the cache", l.CopyInDemand(ctx, l.copyable(l.volume(table.Schema.Volume()), table.Schema, whole(table.ColdFiles())))))
 		}
 		snapshot.Release()
 	}

@@ -37,20 +37,32 @@ func (l *Lake) volume(name string) *volume {
 	} else if old != nil {
 		old.close()
 	}
-	v := &volume{Title: "the lake failed, in the storage volume " + name, name: name, defined: defined, url: l.URL}
+	v := &volume{Title: "the lake failed, in the storage volume " + name, Relay: l.Relay, name: name, defined: defined, url: l.URL}
+	properties := func(ctx context.Context) (lent map[string]string, err error) {
+		err = v.Use(ctx, func(store blob.Store, _ string) (err error) {
+			lent, err = blob.Lend(ctx, store)
+			return err
+		})
+		return lent, err
+	}
 	switch {
 	case defined != nil:
+		properties = func(context.Context) (map[string]string, error) { return defined.Unseal(l.Vault, auth.Volume) }
 		v.url, v.Open = defined.Location, func() (blob.Store, string, error) {
-			properties, err := defined.Unseal(l.Vault, auth.Volume)
+			unsealed, err := properties(l.ctx)
 			if err != nil {
 				return nil, "", err
 			}
-			return blob.OpenRemote(l.ctx, defined.Location, properties, "")
+			return blob.OpenRemote(l.ctx, defined.Location, unsealed, "")
 		}
 	case name != catalog.BuiltInVolume:
 		v.Open = func() (blob.Store, string, error) { return nil, "", fault.New(fault.Invalid, "it was dropped") }
 	default:
 		v.Open = func() (blob.Store, string, error) { return blob.OpenOwn(l.ctx, l.URL) }
+	}
+	v.Address = func(ctx context.Context) (blob.Address, error) {
+		found, err := properties(ctx)
+		return blob.AddressOf(v.url, found, "own"), err
 	}
 	v.served.Title, v.served.Open, l.volumes[name] = v.Title, v.openServed, v
 	return v
@@ -90,8 +102,8 @@ func (l *Lake) recognize(ctx context.Context, v *volume) (err error) {
 func (v *volume) urlOf(key string) string { return strings.TrimSuffix(v.url, "/") + "/" + key }
 
 // fetch writes some bytes of an object to a place in a file.
-func (v *volume) fetch(ctx context.Context, key string, offset, length int64, into io.WriterAt, at int64) error {
-	_, err := v.Fetch(ctx, blob.Object{Key: key}, offset, length, into, at)
+func fetch(ctx context.Context, from cache.Source, object catalog.LakeObject, offset, length int64, into io.WriterAt, at int64) error {
+	_, err := from.Fetch(ctx, blob.Object{Key: object.Key, Size: object.Size}, offset, length, into, at)
 	return err
 }
 
@@ -115,11 +127,11 @@ func (l *Lake) putBytes(ctx context.Context, v *volume, key string, content []by
 }
 
 // tail returns an object's tail, through the cache.
-func (l *Lake) tail(ctx context.Context, v *volume, object catalog.LakeObject) ([]byte, error) {
-	lease, err := l.Cache.Get(ctx, cache.Request{
+func (r *Reader) tail(ctx context.Context, from cache.Source, object catalog.LakeObject) ([]byte, error) {
+	lease, err := r.Cache.Get(ctx, cache.Request{
 		Name: object.Key, Pieces: []cache.Piece{{Length: object.Tail, Sum: object.Sum}}, Use: cache.Brief,
 		Fetch: func(ctx context.Context, _ []cache.Piece, file io.WriterAt) error {
-			return v.fetch(ctx, object.Key, object.Size-object.Tail, object.Tail, file, 0)
+			return fetch(ctx, from, object, object.Size-object.Tail, object.Tail, file, 0)
 		},
 	})
 	if err != nil {

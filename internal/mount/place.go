@@ -1,6 +1,7 @@
 package mount
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -52,7 +53,7 @@ func (p Place) Sibling(key string) Place {
 }
 
 // File returns the file that is at the place, of a size that is known and contents that never change.
-func (p Place) File(size int64) File { return p.file(blob.Object{Key: p.Key, Size: size}) }
+func (p Place) File(size int64) File { return p.Version(blob.Object{Key: p.Key, Size: size}) }
 
 // Fixed is File for one whose size the cache or else the store must tell.
 func (p Place) Fixed(ctx context.Context) (File, error) {
@@ -69,7 +70,8 @@ func (p Place) Fixed(ctx context.Context) (File, error) {
 	return files[0], nil
 }
 
-func (p Place) file(object blob.Object) File {
+// Version returns one of a file in the place's store.
+func (p Place) Version(object blob.Object) File {
 	return File{cache.Object{Name: p.prefix + object.Key, Object: object, Source: p.link}, p.stores.Cache, p.link}
 }
 
@@ -78,11 +80,26 @@ func (p Place) files(ctx context.Context, list func(blob.Store) ([]blob.Object, 
 		objects, err := list(store)
 		files = make([]File, len(objects))
 		for i, object := range objects {
-			files[i] = p.file(object)
+			files[i] = p.Version(object)
 		}
 		return err
 	})
 	return files, err
+}
+
+// Link returns that of the place's store.
+func (p Place) Link() *blob.Link { return p.link }
+
+// Fetch implements cache.Source for the place's store, through the cache. It tells no version.
+func (p Place) Fetch(ctx context.Context, object blob.Object, offset, length int64, into io.WriterAt, at int64) (string, error) {
+	const pieceBytes = 256 << 10
+	reader := p.Version(object).Read(ctx, cache.Span{Offset: offset, Length: length})
+	defer reader.Close()
+	pieces := bufio.NewWriterSize(io.NewOffsetWriter(into, at), int(min(length, pieceBytes)))
+	if _, err := reader.WriteTo(pieces); err != nil {
+		return "", err
+	}
+	return "", pieces.Flush()
 }
 
 // Walk lists the files under the place, or the one that is there.
@@ -172,6 +189,14 @@ func (f File) ReadSpan(ctx context.Context, span cache.Span, keep bool) ([]byte,
 	return content, err
 }
 
+// Read returns a reader of a span, which must be closed.
+func (f File) Read(ctx context.Context, span cache.Span) *cache.Reader {
+	return f.cache.Read(ctx, f.Object, span)
+}
+
+// Link returns that of the file's store.
+func (f File) Link() *blob.Link { return f.link }
+
 // Open reads all of the file: through the cache if that has room to spare for it, and else past it.
 func (f File) Open(ctx context.Context) (content io.ReadCloser, err error) {
 	if f.Size == 0 {
@@ -179,12 +204,11 @@ func (f File) Open(ctx context.Context) (content io.ReadCloser, err error) {
 	}
 	lease, err := f.Hold(ctx, cache.Held, f.Whole())
 	if errors.Is(err, cache.ErrCrowded) {
-		f.cache.CountPassing(ctx, f.Size)
-		err = f.link.Use(ctx, func(store blob.Store, _ string) (err error) {
-			content, err = blob.Open(ctx, store, f.Object.Object)
-			return err
-		})
-		return content, err
+		reader := f.Read(ctx, f.Whole())
+		return struct {
+			io.Reader
+			io.Closer
+		}{io.NewSectionReader(reader, 0, f.Size), reader}, nil
 	} else if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,8 @@ const maxLinks = 256
 // Stores has the connections to the stores.
 type Stores struct {
 	Cache *cache.Cache
+	// Relay, if set before the first use, is that of each link.
+	Relay blob.Relay
 	// imports is the one local tree that may be reached; nil for none.
 	imports *blob.Directory
 	links   *lru.Cache[string, *blob.Link]
@@ -137,10 +139,17 @@ func (s *Stores) Locate(url string, access Access) (Place, error) {
 	if properties[blob.Timeout] = access.Properties[blob.Timeout]; scheme == "s3" {
 		maps.Copy(properties, access.Lent)
 	}
-	link := s.link(store+Fingerprint(properties), &blob.Link{Title: store, Open: func() (blob.Store, string, error) {
-		return blob.OpenRemote(s.ctx, store, properties, "")
-	}})
-	return Place{stores: s, link: link, prefix: owner + " " + store + "/", Key: key}, nil
+	return s.At(blob.AddressOf(store, properties, owner)).Sibling(key), nil
+}
+
+// At returns the root of a folder, whose address may come from another node.
+func (s *Stores) At(address blob.Address) Place {
+	return s.rootOf(address, func() (blob.Store, string, error) { return blob.OpenRemote(s.ctx, address.URL, address.Properties, "") })
+}
+
+func (s *Stores) rootOf(address blob.Address, open func() (blob.Store, string, error)) Place {
+	link := &blob.Link{Title: address.URL, Open: open, Relay: s.Relay, Address: func(context.Context) (blob.Address, error) { return address, nil }}
+	return Place{stores: s, link: s.link(Fingerprint(address), link), prefix: address.Owner + " " + address.URL + "/"}
 }
 
 func (s *Stores) link(id string, fresh *blob.Link) *blob.Link {
@@ -166,7 +175,6 @@ func (s *Stores) local(path string, confined bool) (Place, error) {
 	if err != nil {
 		return Place{}, err
 	}
-	url := "file://" + strings.TrimSuffix(dir.Path(), "/")
-	link := s.link(url, &blob.Link{Title: url, Open: func() (blob.Store, string, error) { return dir, "", nil }})
-	return Place{stores: s, link: link, prefix: "local " + url + "/", Key: key}, nil
+	address := blob.Address{URL: "file://" + strings.TrimSuffix(dir.Path(), "/"), Owner: "local"}
+	return s.rootOf(address, func() (blob.Store, string, error) { return dir, "", nil }).Sibling(key), nil
 }

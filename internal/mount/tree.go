@@ -95,7 +95,7 @@ func (t Tree) Look(ctx context.Context, key string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return t.file(page.Objects[0]), nil
+	return t.Version(page.Objects[0]), nil
 }
 
 // Page lists keys.
@@ -138,7 +138,7 @@ func (t Tree) Read(ctx context.Context, key string, choose func(blob.Object) (ca
 		if failed != nil {
 			return nil, failed
 		}
-		reader := t.stores.Cache.Read(ctx, file.Object, span)
+		reader := file.Read(ctx, span)
 		if err = reader.Start(); err == nil {
 			return reader, nil
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/mount"
 	"github.com/freshetdb/freshet/internal/scan"
+	"github.com/freshetdb/freshet/internal/store/disk"
 	"github.com/freshetdb/freshet/internal/warm"
 )
 
@@ -41,30 +42,43 @@ func lakeURL(given, dataDir string) (string, error) {
 
 func (s *Server) openLake(config Config, dir string) (err error) {
 	service := s.Service
-	options := lake.Options{Scanner: &scan.Scanner{Store: service.Store, CopyRows: config.Budget.Lake.CopyRows}, Vault: service.Vault, Dir: filepath.Join(dir, outgoingDir), HomeDir: filepath.Join(dir, homeDir), Limits: config.Budget.Lake}
+	scanner := &scan.Scanner{Engine: service.Store.Engine, Space: service.Store.Space, Logger: config.Logger, CopyRows: config.Budget.Lake.CopyRows}
+	options := lake.Options{
+		Reader: lake.NewReader(scanner, config.Budget.Lake.Footers), Store: service.Store, Relay: s.relay(), Vault: service.Vault,
+		Dir: filepath.Join(dir, outgoingDir), HomeDir: filepath.Join(dir, homeDir), Limits: config.Budget.Lake,
+	}
 	if options.URL, err = lakeURL(config.Lake, dir); err != nil {
 		return err
 	}
 	if local, found := strings.CutPrefix(options.URL, "file://"); found && service.Imports != nil {
 		service.Imports.Exclude(local)
 	}
-	disk, _ := service.Store.FS.GetDiskUsage(dir) // one that cannot tell gets a small cache
-	capacity := cmp.Or(config.CacheBytes, max(int64(disk.TotalBytes/cacheShare), 16*MinCacheBytes))
-	if options.Cache, err = cache.Open(filepath.Join(dir, cacheDir), capacity); err != nil {
-		return fmt.Errorf("open the cache: %w", err)
+	if scanner.Cache, err = openCache(scanner.Space, config.CacheBytes, cacheShare); err != nil {
+		return err
 	}
-	options.Cache.CheckRoom = service.Store.CheckRoom
 	if service.Lake, err = lake.Open(options); err != nil {
 		return err
 	}
 	s.onClose(service.Lake.Close)
-	return s.openExternal(config, options.Scanner)
+	return s.openExternal(config, scanner)
+}
+
+// openCache gives the cache one part in share of the disk, unless its size is given.
+func openCache(space disk.Space, bytes int64, share uint64) (*cache.Cache, error) {
+	usage, _ := space.FS.GetDiskUsage(space.Dir) // one that cannot tell gets a small cache
+	opened, err := cache.Open(filepath.Join(space.Dir, cacheDir), cmp.Or(bytes, max(int64(usage.TotalBytes/share), 16*MinCacheBytes)))
+	if err != nil {
+		return nil, fmt.Errorf("open the cache: %w", err)
+	}
+	opened.CheckRoom = space.CheckRoom
+	return opened, nil
 }
 
 func (s *Server) openExternal(config Config, scanner *scan.Scanner) (err error) {
 	service := s.Service
 	stores := mount.Open(scanner.Cache, service.Imports)
-	catalogs := external.Open(external.Options{Scanner: scanner, Stores: stores, Vault: service.Vault, Footers: config.Budget.Lake.Footers})
+	stores.Relay = s.relay()
+	catalogs := external.Open(external.Options{Scanner: scanner, Store: service.Store, Stores: stores, Vault: service.Vault, Footers: config.Budget.Lake.Footers})
 	// Closing the stores is what ends a load that waits for HDFS.
 	s.onClose(catalogs.Close)
 	options := warm.Options{Catalogs: catalogs, Percent: service.HotPercent, Interval: cmp.Or(config.PolicyInterval, policyInterval), Now: config.Now}

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -13,7 +14,6 @@ import (
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/lake"
-	"github.com/freshetdb/freshet/internal/session"
 	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
@@ -36,6 +36,7 @@ func DefaultMemoryBytes() int64 {
 // Budget divides the memory limit. What the shares leave is for
 // what the executor allocates outside its own accounts.
 type Budget struct {
+	Bytes       int64
 	EngineBytes int64
 	HeapBytes   int64
 	// The cubes, the query log and the store's buffers are part of the heap.
@@ -52,6 +53,7 @@ type Budget struct {
 func NewBudget(limit int64) Budget {
 	shared := limit - programBytes
 	return Budget{
+		Bytes:          limit,
 		EngineBytes:    shared / 2,
 		HeapBytes:      shared / 4,
 		CubeBytes:      shared / 8,
@@ -82,7 +84,7 @@ func TuneRuntime(budget Budget) {
 
 // watchMemory is the last defence against what the executor allocates outside its accounts. Nothing says which
 // statement did, so all that use it fail, before the system would kill the server. It needs Linux, and ends with ctx.
-func watchMemory(ctx context.Context, service *session.Service, limit int64) {
+func watchMemory(ctx context.Context, shed func(cause error) int, logger *slog.Logger, limit int64) {
 	ticker := time.NewTicker(50 * time.Millisecond)
 	defer ticker.Stop()
 	for alarm := limit; ctx.Err() == nil; <-ticker.C {
@@ -92,8 +94,8 @@ func watchMemory(ctx context.Context, service *session.Service, limit int64) {
 			return
 		}
 		used := (resident - shared) * int64(os.Getpagesize())
-		if used > alarm+limit/16 && service.Shed(fault.New(fault.OutOfMemory, "the server went past its --memory-limit while the statement ran")) > 0 {
-			service.Store.Logger.Warn("statements were cancelled for memory", "bytes", used)
+		if used > alarm+limit/16 && shed(fault.New(fault.OutOfMemory, "the process went past its --memory-limit while the statement ran")) > 0 {
+			logger.Warn("statements were cancelled for memory", "bytes", used)
 			alarm = used // an allocator may keep what was freed
 		}
 		alarm = max(limit, min(alarm, used))

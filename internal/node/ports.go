@@ -28,12 +28,12 @@ const (
 	farewellTimeout = 2 * time.Second
 )
 
-func (s *Server) bind(host string, port int, flag string) (net.Listener, *net.TCPAddr, error) {
+func (c *closers) bind(host string, port int, flag string) (net.Listener, *net.TCPAddr, error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; choose another address with --listen or %s", err, flag)
 	}
-	s.onClose(func() { _ = listener.Close() }) // its server may have closed it already
+	c.onClose(func() { _ = listener.Close() }) // its server may have closed it already
 	return listener, listener.Addr().(*net.TCPAddr), nil
 }
 
@@ -49,6 +49,9 @@ func (s *Server) listen(config Config, secure *tls.Config) (err error) {
 		s.URL, httpListener = "https://"+s.HTTPAddress.String(), tls.NewListener(httpListener, secure)
 	}
 	s3Listener, err := s.bindS3(config, secure != nil)
+	if err == nil {
+		err = s.listenToNodes(config, secure, s3Listener.Addr().(*net.TCPAddr).Port)
+	}
 	if err != nil {
 		return err
 	}
@@ -60,7 +63,7 @@ func (s *Server) listen(config Config, secure *tls.Config) (err error) {
 	serving.Go(func() { mysql.Serve(ctx, sqlListener, secure, s.Service, config.Logger) })
 	serving.Go(func() { s.Service.Upkeep(ctx) })
 	if config.ProcessBytes > 0 {
-		serving.Go(func() { watchMemory(ctx, s.Service, config.ProcessBytes) })
+		serving.Go(func() { watchMemory(ctx, s.Service.Shed, config.Logger, config.ProcessBytes) })
 	}
 	serving.Go(func() { _ = web.Serve(httpListener) })
 	serving.Go(func() {
@@ -74,16 +77,21 @@ func (s *Server) listen(config Config, secure *tls.Config) (err error) {
 	})
 	s.onClose(func() {
 		cancel()
-		farewell, done := context.WithTimeout(context.Background(), farewellTimeout)
-		defer done()
-		if web.Shutdown(farewell) != nil {
-			_ = web.Close()
-		}
+		shutDown(web)
 		s3Listener.end()
 		serving.Wait()
 		s.API.Close()
 	})
 	return nil
+}
+
+// shutDown lets the requests that are running end, for a while.
+func shutDown(web *http.Server) {
+	farewell, done := context.WithTimeout(context.Background(), farewellTimeout)
+	defer done()
+	if web.Shutdown(farewell) != nil {
+		_ = web.Close()
+	}
 }
 
 func (s *Server) bindS3(config Config, secure bool) (*watchedListener, error) {

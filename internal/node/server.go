@@ -1,4 +1,4 @@
-// Package node assembles a server from its parts.
+// Package node assembles a server, a compute node or a cache node from its parts.
 package node
 
 import (
@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -51,8 +50,8 @@ type Config struct {
 	// Advertise, if set, is the name by which others reach Host.
 	Host, Advertise string
 	// A port of 0 is any free one.
-	SQLPort, HTTPPort, S3Port int
-	Budget                    Budget
+	SQLPort, HTTPPort, S3Port, RPCPort int
+	Budget                             Budget
 	// ProcessBytes, if set, is the limit of a process that runs nothing else.
 	ProcessBytes int64
 	// RootPassword counts at the first start only. If it is nil one is generated.
@@ -61,7 +60,11 @@ type Config struct {
 	SecretKey string
 	// TLSCert and TLSKey are PEM files. With them HTTP is always encrypted, and so are MySQL connections if RequireTLS is set.
 	TLSCert, TLSKey string
-	RequireTLS      bool
+	// TLSAuthority has the certificates by which other nodes are trusted, beside TLSCert and those of the system.
+	TLSAuthority string
+	// ClusterToken is what nodes need to join. Without one there are none.
+	ClusterToken string
+	RequireTLS   bool
 	// MaxConnections is for each port, and MaxFailedLogins for one name and address in a minute; 0 for any number of those.
 	MaxConnections, MaxFailedLogins int
 	// RedirectLoads answers a Stream Load with 307 first, as some clients expect.
@@ -85,8 +88,8 @@ type Server struct {
 	URL, S3URL string
 	API        *httpapi.API
 
-	// closers undo the steps of Start, and run in reverse.
-	closers []func() error
+	// Its Close cancels the running statements, rolls back open transactions and checkpoints.
+	closers
 }
 
 // Start recovers the data directory and serves it until Close.
@@ -113,20 +116,6 @@ func newServer(config Config) *Server {
 	service.Gates.Concurrency, service.Log.Bytes = int64(max(minConcurrency, 4*cores)), config.Budget.QueryLogBytes
 	service.Throttle.Failures = config.MaxFailedLogins
 	return &Server{Service: service}
-}
-
-// Close cancels the running statements, rolls back open transactions and checkpoints.
-func (s *Server) Close() error {
-	var errs []error
-	for _, closer := range slices.Backward(s.closers) {
-		errs = append(errs, closer())
-	}
-	s.closers = nil
-	return errors.Join(errs...)
-}
-
-func (s *Server) onClose(step func()) {
-	s.closers = append(s.closers, func() error { step(); return nil })
 }
 
 func (s *Server) open(config Config) error {
@@ -171,6 +160,9 @@ func (s *Server) open(config Config) error {
 	loads.Store, loads.Spools = store, load.Spools{Dir: filepath.Join(dir, loadsDir), CheckRoom: store.CheckRoom, RecordBytes: max(config.Budget.StatementBytes, 2<<20)}
 	if err := loads.Restore(); err != nil {
 		return fmt.Errorf("read the prepared loads: %w", err)
+	}
+	if err := s.openCluster(config); err != nil {
+		return err
 	}
 	if err := s.openLake(config, dir); err != nil {
 		return err

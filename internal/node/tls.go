@@ -1,7 +1,9 @@
 package node
 
 import (
+	"cmp"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,6 +37,21 @@ func secureConfig(config Config) (*tls.Config, error) {
 		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
 	return &tls.Config{GetCertificate: c.current, MinVersion: tls.VersionTLS12}, nil
+}
+
+// trustConfig returns what other nodes are called with; nil if the configuration has no certificate.
+func trustConfig(config Config) (*tls.Config, error) {
+	if config.TLSCert == "" {
+		return nil, nil
+	}
+	roots, err := x509.SystemCertPool()
+	for _, path := range []string{config.TLSCert, cmp.Or(config.TLSAuthority, config.TLSCert)} {
+		certificates, unread := os.ReadFile(path)
+		if err = cmp.Or(err, unread); err == nil && !roots.AppendCertsFromPEM(certificates) {
+			err = fmt.Errorf("%s has no certificate in PEM form", path)
+		}
+	}
+	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, err
 }
 
 func (c *certificate) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {

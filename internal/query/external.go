@@ -41,7 +41,7 @@ func Union(sources []string) string {
 
 func (s *sources) wantOf(n *plan.External) Want {
 	conditions, alone := s.conditionsOf(n.Scan)
-	want := Want{Read: plan.Read{Scan: n.Scan, Conditions: conditions}, Extents: readOf(n.Scan, conditions).Extents}
+	want := Want{Read: plan.Read{Scan: n.Scan, Conditions: conditions}, Extents: ReadOf(n.Scan, conditions).Extents}
 	for column, local := range n.Local {
 		// No zone is a day away from UTC.
 		if extent := plan.ExtentOf(local, conditions...).Widened(types.MicrosPerDay); extent.Bounded() {

@@ -95,7 +95,7 @@ func (l *lookup) run(reverse bool, enough func(types.Row) bool) (*plan.Rows, err
 		return enough == nil || !enough(output)
 	}
 	if len(l.named) < len(table.Key) {
-		if found.Origin = "key range of " + table.Name; stored.ColdFiles() != nil && stored.MayBeCold(readOf(l.scan, l.conjuncts)) {
+		if found.Origin = "key range of " + table.Name; stored.ColdFiles() != nil && stored.MayBeCold(ReadOf(l.scan, l.conjuncts)) {
 			return nil, nil
 		}
 		if whole, err := l.walk(reverse, add); err != nil || !whole {

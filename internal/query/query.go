@@ -91,18 +91,24 @@ func (r Runner) narrowed(root plan.Node) plan.Node {
 	expr = func(e plan.Expr) plan.Expr { return plan.MapExpr(e, node, expr) }
 	node = func(n plan.Node) plan.Node {
 		n = plan.MapNode(n, node, expr)
-		aggregate, ok := n.(*plan.Aggregate)
-		for i := 0; ok && i < len(aggregate.Measures); i++ {
-			measure := aggregate.Measures[i]
-			if narrow := function.Narrow(measure.Arg); narrow != measure.Arg && (measure.Primitive == plan.Sum || measure.Primitive == plan.Count) {
-				aggregate = new(*aggregate)
-				aggregate.Measures = slices.Clone(aggregate.Measures)
-				aggregate.Measures[i].Arg, n = narrow, aggregate
-			}
+		if aggregate, ok := n.(*plan.Aggregate); ok {
+			return Narrowed(aggregate)
 		}
 		return n
 	}
 	return node(root)
+}
+
+// Narrowed returns an aggregate that makes that bet; the same one if it has nothing to gain.
+func Narrowed(n *plan.Aggregate) *plan.Aggregate {
+	for i, measure := range n.Measures {
+		if narrow := function.Narrow(measure.Arg); narrow != measure.Arg && (measure.Primitive == plan.Sum || measure.Primitive == plan.Count) {
+			n = new(*n)
+			n.Measures = slices.Clone(n.Measures)
+			n.Measures[i].Arg = narrow
+		}
+	}
+	return n
 }
 
 func (r Runner) execute(ctx context.Context, root plan.Node) (Rows, error) {

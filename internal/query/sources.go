@@ -68,10 +68,10 @@ type sources struct {
 // readOf returns what a scan wants of its table.
 func (s *sources) readOf(scan *plan.Scan) txn.Read {
 	if s.Transaction.Snapshot().Table(scan.Table.ID).Lake == nil {
-		return readOf(scan, nil)
+		return ReadOf(scan, nil)
 	}
 	conditions, _ := s.conditionsOf(scan)
-	return readOf(scan, conditions)
+	return ReadOf(scan, conditions)
 }
 
 // conditionsOf returns none for a scan that has several uses, since it is spelled for them all.
@@ -85,7 +85,8 @@ func (s *sources) conditionsOf(scan *plan.Scan) (conditions []plan.Expr, alone b
 	return nil, false
 }
 
-func readOf(scan *plan.Scan, conditions []plan.Expr) txn.Read {
+// ReadOf returns what a scan wants of its table, if only the rows that meet some conditions count.
+func ReadOf(scan *plan.Scan, conditions []plan.Expr) txn.Read {
 	read := txn.Read{Schema: scan.Table, Ordinals: scan.Ordinals}
 	for i := 0; conditions != nil && i < len(scan.Ordinals); i++ {
 		if extent := plan.ExtentOf(scan.Output[i], conditions...); extent.Bounded() && scan.Ordinals[i] != plan.RowID {

@@ -13,9 +13,6 @@ import (
 // A string of up to codeLength bytes is taken for a code, of which there are few.
 const codeLength = 32
 
-// mergers has the primitives whose partial results can be merged, and what merges each.
-var mergers = map[plan.Primitive]plan.Primitive{plan.Count: plan.Sum, plan.Sum: plan.Sum, plan.Min: plan.Min, plan.Max: plan.Max}
-
 // byTier aggregates each source of a table with remote rows on its own. Over their union the executor
 // would lose the bounds that let it group without hashing and multiply without checks.
 func (s *sources) byTier(root plan.Node) (_ plan.Node, err error) {
@@ -34,22 +31,32 @@ func (s *sources) byTier(root plan.Node) (_ plan.Node, err error) {
 		if err != nil || tiers == nil {
 			return nil
 		}
-		var partials []plan.Node
-		for _, tier := range tiers {
-			partials = append(partials, plan.Rewrite(n, func(node plan.Node) plan.Node {
-				if node != scan {
-					return nil
-				}
-				return &Relation{Output: scan.Columns(), Source: func(context.Context, *engine.Inputs) (string, error) { return tier, nil }}
-			}))
+		halves, mergeable := function.HalvesOf(n, func(plan.Expr) bool { return false })
+		if len(tiers) == 1 || !mergeable {
+			return over(n, scan, Union(tiers))
 		}
-		return merged(n, partials)
+		union := &plan.SetOperation{Kind: plan.UnionAll, Output: halves.First.Output}
+		for _, tier := range tiers {
+			union.Inputs = append(union.Inputs, over(halves.First, scan, tier))
+		}
+		halves.Second.Input = union
+		return &plan.Project{Input: halves.Second, Output: n.Output, Exprs: halves.Finish}
 	}), err
 }
 
-// isWorthSplitting reports whether an aggregate can be merged from parts, and has so few groups, by their types, that this costs little.
+// over returns a plan with a table expression in the place of a scan.
+func over(root, scan plan.Node, source string) plan.Node {
+	return plan.Rewrite(root, func(node plan.Node) plan.Node {
+		if node != scan {
+			return nil
+		}
+		return &Relation{Output: scan.Columns(), Source: func(context.Context, *engine.Inputs) (string, error) { return source, nil }}
+	})
+}
+
+// isWorthSplitting reports whether an aggregate has so few groups, by their types, that merging it from parts costs little.
 func isWorthSplitting(n *plan.Aggregate) bool {
-	return n.Sets == nil && len(n.Output) > 0 && !slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Distinct || mergers[m.Primitive] == "" }) &&
+	return n.Sets == nil && len(n.Output) > 0 && !slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Distinct }) &&
 		!slices.ContainsFunc(n.Groups, func(group plan.Expr) bool {
 			t := group.Type()
 			return t.Kind > types.SmallInt && t.Kind != types.Date && (!t.IsString() || t.Length == 0 || t.Length > codeLength)
@@ -86,28 +93,4 @@ func soleScan(node plan.Node) plan.Node {
 		return e
 	})
 	return scan
-}
-
-// merged returns an aggregate's rows from those that it gives for parts of its input.
-func merged(n *plan.Aggregate, partials []plan.Node) plan.Node {
-	if len(partials) == 1 {
-		return partials[0]
-	}
-	union := &plan.SetOperation{Kind: plan.UnionAll, Inputs: partials}
-	total := &plan.Aggregate{Input: union}
-	result := &plan.Project{Input: total, Output: n.Output}
-	for i, column := range n.Output {
-		part, whole := &plan.Column{Of: column.Of}, &plan.Column{Of: column.Of}
-		if i < len(n.Groups) {
-			total.Groups = append(total.Groups, part)
-		} else {
-			primitive := n.Measures[i-len(n.Groups)].Primitive
-			if total.Measures = append(total.Measures, plan.Measure{Primitive: mergers[primitive], Arg: part}); primitive == plan.Count {
-				whole.Of = types.Of(types.LargeInt)
-			}
-		}
-		union.Output, total.Output = append(union.Output, part), append(total.Output, whole)
-		result.Exprs = append(result.Exprs, function.Coerce(whole, column.Of))
-	}
-	return result
 }

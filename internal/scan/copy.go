@@ -74,22 +74,22 @@ func (s *Scanner) leaseCopy(ctx context.Context, inputs *engine.Inputs, table st
 		return n
 	}
 	lease.OnEviction(func() { n.attached.Store(false); s.detach(n) })
-	err := s.Store.Engine.Exec(ctx, fmt.Sprintf("ATTACH IF NOT EXISTS %s AS %s (TYPE duckdb, READ_ONLY)", engine.Quote(lease.Path), n.name))
+	err := s.Engine.Exec(ctx, fmt.Sprintf("ATTACH IF NOT EXISTS %s AS %s (TYPE duckdb, READ_ONLY)", engine.Quote(lease.Path), n.name))
 	if err == nil {
-		err = s.Store.Engine.Each(ctx, "FROM "+n.name+".contents", []types.Type{types.Of(types.Varchar)}, func(row types.Row) error {
+		err = s.Engine.Each(ctx, "FROM "+n.name+".contents", []types.Type{types.Of(types.Varchar)}, func(row types.Row) error {
 			return json.Unmarshal([]byte(row[0].Str), n)
 		})
 	}
 	if n.attached.Store(err == nil); err != nil {
-		s.Store.Logger.Warn("a copy in the cache cannot be read, and is dropped", "cause", err)
+		s.Logger.Warn("a copy in the cache cannot be read, and is dropped", "cause", err)
 		s.replaceCopy(d, nil)
 	}
 	return d.copy
 }
 
 func (s *Scanner) detach(n *native) {
-	if err := s.Store.Engine.Exec(context.Background(), "DETACH DATABASE IF EXISTS "+n.name); err != nil {
-		s.Store.Logger.Warn("a copy in the cache stays open", "cause", err)
+	if err := s.Engine.Exec(context.Background(), "DETACH DATABASE IF EXISTS "+n.name); err != nil {
+		s.Logger.Warn("a copy in the cache stays open", "cause", err)
 	}
 }
 
@@ -160,8 +160,8 @@ func (s *Scanner) build(ctx context.Context, table *Table, files, columns []int,
 	contents, _ := json.Marshal(n) // strings and numbers cannot fail
 	lease, err := s.Cache.Add(ctx, n.name, bytes, func(path string) error {
 		defer s.detach(n)
-		return s.Store.WhileRoom(ctx, func(ctx context.Context) error {
-			err := s.Store.Engine.Exec(ctx, fmt.Sprintf(`ATTACH %s AS %s (TYPE duckdb, RECOVERY_MODE 'no_wal_writes');
+		return s.Space.WhileRoom(ctx, func(ctx context.Context) error {
+			err := s.Engine.Exec(ctx, fmt.Sprintf(`ATTACH %s AS %s (TYPE duckdb, RECOVERY_MODE 'no_wal_writes');
 				CREATE TABLE %[2]s.versions (%[3]s); CREATE TABLE %[2]s.contents AS SELECT %[4]s`,
 				engine.Quote(path), n.name, strings.Join(definitions, ", "), engine.Quote(string(contents))))
 			for at := 0; at < len(files) && err == nil; at += table.Batch {
@@ -170,7 +170,7 @@ func (s *Scanner) build(ctx context.Context, table *Table, files, columns []int,
 			if err != nil {
 				return err
 			}
-			return s.Store.Engine.Exec(ctx, "CHECKPOINT "+n.name)
+			return s.Engine.Exec(ctx, "CHECKPOINT "+n.name)
 		})
 	})
 	if err != nil {
@@ -191,5 +191,5 @@ func (s *Scanner) insert(ctx context.Context, n *native, table *Table, files, co
 	if err != nil {
 		return err
 	}
-	return s.Store.Engine.ExecLong(ctx, fmt.Sprintf("INSERT INTO %s.versions %s", n.name, query))
+	return s.Engine.ExecLong(ctx, fmt.Sprintf("INSERT INTO %s.versions %s", n.name, query))
 }

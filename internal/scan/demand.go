@@ -139,3 +139,6 @@ func Pick[T any](items []T, places []int) []T {
 	}
 	return picked
 }
+
+// MaxRemembered is how many units of a table a node knows of before it starts anew. Nothing tells it of those that are deleted.
+const MaxRemembered = 1 << 17

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"log/slog"
 	"math/big"
 	"slices"
 	"sync"
@@ -13,7 +14,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/cache"
 	"github.com/freshetdb/freshet/internal/engine"
-	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/store/disk"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -22,8 +23,10 @@ const PartsAtOnce = 16
 
 // Scanner reads through one cache.
 type Scanner struct {
-	Store *txn.Store
-	Cache *cache.Cache
+	Engine *engine.Engine
+	Space  disk.Space
+	Logger *slog.Logger
+	Cache  *cache.Cache
 	// CopyRows is the fewest rows that are worth a copy.
 	CopyRows int64
 
@@ -154,4 +157,10 @@ func Unscaled(plain []byte) types.Value {
 	}
 	wide, _ := types.Int128FromBig(n) // it fits
 	return types.NewInt128(wide)
+}
+
+// Unit is a part of a table's files that one node reads. Its Key stays the same from query to query, and File is the key of its object.
+type Unit struct {
+	Key, File   string
+	Rows, Bytes int64
 }

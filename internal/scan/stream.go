@@ -95,7 +95,7 @@ func (s *stream[P]) startParts() (err error) {
 	}
 	sources := s.Spell(s.Parts[:len(paths)], paths)
 	s.Parts, s.ahead = s.Parts[len(paths):], s.ahead[len(paths):]
-	s.current, err = s.Store.Engine.Start(s.ctx, engine.Query{SQL: "FROM " + query.Union(sources), Schema: s.Types})
+	s.current, err = s.Engine.Start(s.ctx, engine.Query{SQL: "FROM " + query.Union(sources), Schema: s.Types})
 	return err
 }
 

@@ -24,7 +24,7 @@ func (s *Service) audit(event audit.Event, failure error) {
 func auditKind(tree syntax.Statement) string {
 	switch tree := tree.(type) {
 	case *syntax.CreateDatabase, *syntax.CreateTable, *syntax.CreateView, *syntax.AlterTable, *syntax.Rename, *syntax.Truncate, *syntax.Drop, *syntax.Recover,
-		*syntax.ResourceGroup, *syntax.Routine, *syntax.Connection:
+		*syntax.ResourceGroup, *syntax.Routine, *syntax.Connection, *syntax.Warehouse, *syntax.SubmitTask, *syntax.DropTask:
 		return audit.Definition
 	case *syntax.Account, *syntax.AccessKey, *syntax.Grant:
 		return audit.Grant

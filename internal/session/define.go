@@ -103,6 +103,9 @@ func (r *run) defineOnce() (result *Result, err error) {
 			result.Affected = affected
 		}
 	}
+	if r.statement.alongside != nil {
+		define.Then(*r.statement.alongside())
+	}
 	if err := r.commitDefinition(&define.Change); err != nil || define.Answer == nil {
 		return result, err
 	}

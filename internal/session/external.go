@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -122,7 +123,13 @@ func (r *run) warm(statement *plan.Warm) (*Result, error) {
 	r.ctx = cache.WithVisit(r.ctx, r.visit)
 	runner := r.runner()
 	runner.General = true
-	if err := runner.Each(r.ctx, statement.Root, func(types.Row) error { return nil }); err != nil {
+	root := statement.Root
+	if result, err := r.offload(root, false); err != nil {
+		return nil, err
+	} else if result != nil {
+		root = cmp.Or(result.Root, root)
+	}
+	if err := runner.Each(r.ctx, root, func(types.Row) error { return nil }); err != nil {
 		return nil, err
 	}
 	c, fetched, waited := r.service.Keeper.Cache, r.visit.Fetched.Load(), time.Duration(r.visit.Waited.Load())

@@ -152,7 +152,7 @@ func (r *run) export(export *plan.Export) (*Result, error) {
 	}
 	dir, err := r.scratchDir()
 	if err == nil {
-		export.Root, err = r.choosePaths(export.Root)
+		export.Root, err = r.route(export.Root)
 	}
 	if err != nil {
 		return nil, err

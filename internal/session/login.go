@@ -80,6 +80,7 @@ func (s *Service) Secret(id string) (*auth.AccessKey, string, *auth.Account) {
 // LogIn names the user, who has been admitted. disconnect, if not nil, is how KILL ends the session.
 func (s *Session) LogIn(user *auth.Account, host string, disconnect func()) error {
 	s.user, s.activity.Host, s.activity.disconnect = user, host, disconnect
+	s.takeDefaults()
 	s.activity.setUser(user)
 	s.activity.set("", "", nil)
 	s.service.sessions.Store(s.ID(), s)

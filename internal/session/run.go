@@ -248,7 +248,7 @@ func (r *run) choosePaths(root plan.Node) (plan.Node, error) {
 }
 
 func (r *run) query(q *plan.Query) (*Result, error) {
-	root, err := r.choosePaths(q.Root)
+	root, err := r.route(q.Root)
 	if err != nil {
 		return nil, err
 	}
@@ -270,7 +270,7 @@ func explained(lines []string) *plan.Query {
 // explain describes a statement. To analyze a write it computes the rows, and stores none.
 func (r *run) explain(statement *plan.Explain) (*Result, error) {
 	var root plan.Node
-	heading := "select"
+	heading, offloaded := "select", true
 	switch s := statement.Statement.(type) {
 	case *plan.Query:
 		if statement.Analyze {
@@ -280,6 +280,7 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 		}
 		root = s.Root
 	case *plan.Write:
+		offloaded = !s.Chooses
 		root, heading = s.Source, fmt.Sprintf("%s %s.%s", verbOf(s), s.Table.Database, s.Table.Name)
 	default:
 		return nil, fault.New(fault.Unsupported, "EXPLAIN of INSERT OVERWRITE or INTO FILES() is not supported; explain its query")
@@ -304,6 +305,14 @@ func (r *run) explain(statement *plan.Explain) (*Result, error) {
 	external, unlisted := query.DescribeExternal(r.ctx, root)
 	if lines, err = slices.Concat(lines, changes, r.runner().DescribeCold(root), external), cmp.Or(err, unlisted); err != nil {
 		return nil, err
+	}
+	if offloaded {
+		result, err := r.offload(root, !statement.Analyze)
+		if err != nil {
+			return nil, err
+		} else if result != nil {
+			lines, root = append(lines, result.Explain()...), cmp.Or(result.Root, root)
+		}
 	}
 	if statement.Analyze {
 		profile, err := r.runner().Profile(r.ctx, root)

@@ -12,6 +12,7 @@ import (
 	"github.com/freshetdb/freshet/internal/audit"
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/blob"
+	"github.com/freshetdb/freshet/internal/cluster/split"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/lake"
@@ -29,6 +30,8 @@ type Service struct {
 	Lake  *lake.Lake
 	// Keeper has the external catalogs and the mounts.
 	Keeper *warm.Keeper
+	// Warehouses is nil for a server that accepts no nodes.
+	Warehouses *split.Warehouses
 	// Host is where the server listens.
 	Host string
 	// Imports is the one local tree that FILES() may read; nil for none.

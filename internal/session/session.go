@@ -2,6 +2,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -123,6 +124,14 @@ func (s *Session) Reset() {
 	s.rollback()
 	s.setRoles(nil)
 	s.settings, s.warnings, s.lastNumber = globalSettings(s.service.Store.Catalog()), nil, 0
+	s.takeDefaults()
+}
+
+// takeDefaults applies the user's own.
+func (s *Session) takeDefaults() {
+	if s.user != nil {
+		s.settings.warehouse = cmp.Or(s.user.Warehouse, s.settings.warehouse)
+	}
 }
 
 // Statement is a parsed statement, to be run any number of times.
@@ -135,6 +144,8 @@ type Statement struct {
 	hints          *syntax.Set
 	// input is set for a load that does not come by SQL.
 	input *Input
+	// alongside, if set, gives what is to commit with its rows.
+	alongside func() *catalog.Change
 }
 
 // Parse parses a statement.
@@ -148,7 +159,7 @@ func parse(text string, mode syntax.Mode) (*Statement, error) {
 	if err != nil {
 		return nil, fault.Locate(err, text)
 	}
-	return &Statement{parsed.Parameters, text, parsed.Redacted, parsed.Statement, parsed.Hints, nil}, nil
+	return &Statement{parsed.Parameters, text, parsed.Redacted, parsed.Statement, parsed.Hints, nil, nil}, nil
 }
 
 // ControlsTransaction reports whether the statement starts, marks or ends a transaction.

@@ -117,6 +117,11 @@ func (r *run) assign(s *settings, name string, value types.Constant) error {
 			return err
 		}
 	}
+	if name == "warehouse" {
+		if _, err := r.warehouse(spelled); err != nil {
+			return err
+		}
+	}
 	if target.set != nil {
 		return target.set(s, name, spelled)
 	}

@@ -37,7 +37,7 @@ type retained struct {
 func (s *Service) Sweep() { s.emptyBin(true) }
 
 // Upkeep ends idle transactions, empties the bin of what has expired, applies the tables' rules of retention,
-// refreshes views and saves the query log, until ctx ends.
+// refreshes views, runs tasks and saves the query log, until ctx ends.
 func (s *Service) Upkeep(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
@@ -57,6 +57,7 @@ func (s *Service) Upkeep(ctx context.Context) {
 	jobs.Go(func() { s.Lake.Upkeep(ctx) })
 	jobs.Go(func() { s.Keeper.Upkeep(ctx) })
 	jobs.Go(func() { s.runRoutines(ctx) })
+	jobs.Go(func() { s.runTasks(ctx) })
 	jobs.Go(func() { every(ctx, logInterval, s.admitted.Clear) })
 	every(ctx, upkeepInterval, func() {
 		s.emptyBin(false)

@@ -21,10 +21,10 @@ const noLimit = math.MaxInt64
 // settings are the variables that a session can change. A copy is independent.
 type settings struct {
 	autocommit, rewrite, shortCircuit, dynamicOverwrite bool
-	readOnly, nextReadOnly, allRoles                    bool
+	readOnly, nextReadOnly, allRoles, pushdown          bool
 	selectLimit, timeoutSeconds, timeoutMilliseconds    int64
-	idleSeconds, memoryBytes, hotPercent                int64
-	group                                               string
+	idleSeconds, memoryBytes, hotPercent, broadcastRows int64
+	group, warehouse                                    string
 	zone                                                *time.Location
 	sqlMode                                             string
 	mode                                                syntax.Mode
@@ -34,7 +34,7 @@ type settings struct {
 
 var defaultSettings = settings{
 	autocommit: true, rewrite: true, shortCircuit: true, selectLimit: noLimit, zone: time.UTC, sqlMode: "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES",
-	idleSeconds: 30 * 60, hotPercent: 100,
+	idleSeconds: 30 * 60, hotPercent: 100, warehouse: catalog.DefaultWarehouse, broadcastRows: 15_000_000,
 }
 
 func (s *settings) keep(name string, value types.Constant) {
@@ -193,6 +193,12 @@ func systemVariables() map[string]variable {
 		"idle_transaction_timeout": amount(aYear, func(s *settings) *int64 { return &s.idleSeconds }),
 		"hot_table_cache_percent":  amount(100, func(s *settings) *int64 { return &s.hotPercent }),
 		"query_mem_limit":          amount(noLimit, func(s *settings) *int64 { return &s.memoryBytes }),
+		"broadcast_row_limit":      amount(noLimit, func(s *settings) *int64 { return &s.broadcastRows }),
+		"enable_cache_pushdown":    flag(func(s *settings) *bool { return &s.pushdown }),
+		"warehouse": {
+			get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.warehouse) },
+			set: func(s *settings, _, value string) error { s.warehouse = value; return nil },
+		},
 		"resource_group": {
 			get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.group) },
 			set: func(s *settings, _, value string) error { s.group = value; return nil },

@@ -58,6 +58,9 @@ func (r *run) write(w *plan.Write, rebind func() (*plan.Write, error)) (*Result,
 		}
 		transaction := r.transaction
 		r.transaction, transaction.Blind = nil, isBlind(w)
+		if r.statement.alongside != nil {
+			transaction.Definition, transaction.Guard = r.statement.alongside(), func(commit func() error) error { return commit() }
+		}
 		if err = transaction.Commit(r.ctx); err == nil {
 			return r.written(w, affected, transaction.Committed), nil
 		} else if !fault.Is(err, fault.Conflict) {
@@ -101,6 +104,9 @@ func (r *run) written(w *plan.Write, affected int64, commit uint64) *Result {
 // attempt writes row by row, and starts again as a load if the rows turn out to be too many.
 // A load that merges first hopes that no key comes twice.
 func (r *run) attempt(w *plan.Write) (affected int64, large bool, err error) {
+	if w, large, err = r.offloadWrite(w); err != nil {
+		return 0, false, err
+	}
 	ways := []func(*plan.Write, *txn.Writer) (int64, error){r.writeRows, r.load}
 	if w.Merge != nil {
 		if ways = append(ways[:1], r.mergeDistinct, r.mergeSorted); w.Merge.Deletes != nil {
@@ -108,7 +114,7 @@ func (r *run) attempt(w *plan.Write) (affected int64, large bool, err error) {
 		}
 	}
 	way, warnings := 0, r.warnings
-	if w.Merge != nil && !r.transaction.CanGet(w.Table) || plan.Any(w.Source, r.isLarge) {
+	if large || w.Merge != nil && !r.transaction.CanGet(w.Table) || plan.Any(w.Source, r.isLarge) {
 		way++
 	}
 	for ; ; way++ {

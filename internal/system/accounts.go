@@ -19,7 +19,7 @@ func accountTables() map[string]table {
 		"ROLES":              {"Name Builtin Comment", roles},
 		"AUTHENTICATION":     {authentication, eachUser(plugins)},
 		"ALL AUTHENTICATION": {authentication, eachUser(plugins)},
-		"PROPERTY":           {"Key Value", eachUser(func(user *auth.Account, add emit) { add("max_user_connections", uint(user.MaxConnections)) })},
+		"PROPERTY":           {"Key Value", eachUser(userProperties)},
 		"ACCESS KEYS":        {"AccessKeyId UserIdentity CreateTime@", eachUser(accessKeys)},
 		"PRIVILEGES":         {"Privilege Context Comment", privileges},
 	}
@@ -84,6 +84,12 @@ func plugins(user *auth.Account, add emit) {
 func accessKeys(user *auth.Account, add emit) {
 	for _, key := range user.Keys {
 		add(key.ID, syntax.PrintWho(user.Identity), key.Created)
+	}
+}
+
+func userProperties(user *auth.Account, add emit) {
+	if add("max_user_connections", uint(user.MaxConnections)); user.Warehouse != "" {
+		add("session.warehouse", user.Warehouse)
 	}
 }
 

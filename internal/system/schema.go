@@ -48,7 +48,9 @@ func informationSchema() map[string]table {
 			CHANGE_SET_ROWS# FOLD_US# HITS# MATERIALIZED_VIEW_DEFINITION`, cubes},
 		"processlist": {"ID# USER HOST DB COMMAND TIME# STATE INFO RESOURCE_GROUP", processes},
 		"query_log": {`QUERY_ID START_TIME@ CONNECTION_ID# USER HOST DB RESOURCE_GROUP STATEMENT DURATION_US# QUEUED_US# ROW_COUNT# ERROR_CODE# ERROR
-			TABLES PARTITIONS CUBES`, queries},
+			TABLES PARTITIONS CUBES WAREHOUSE`, queries},
+		"tasks":             {taskColumns, eachTask(tasks)},
+		"task_runs":         {taskRunColumns, eachTask(taskRuns)},
 		"audit_log":         {"TIME@ EVENT USER VIA HOST CONNECTION_ID# DB DETAIL ERROR_CODE# ERROR", auditEvents},
 		"session_variables": {ofVariable, variables(false)},
 		"global_variables":  {ofVariable, variables(true)},

@@ -13,6 +13,7 @@ import (
 	"github.com/freshetdb/freshet/internal/audit"
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/cluster"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/external"
 	"github.com/freshetdb/freshet/internal/fault"
@@ -48,6 +49,7 @@ type Source struct {
 	Warnings  []*fault.Error
 	Variables func(global bool) map[string]string
 	Processes func() []Process
+	Members   func() []cluster.Member
 	Cubes     *cube.Set
 	Lake      *lake.Lake
 	Gates     *workload.Gates

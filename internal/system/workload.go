@@ -63,7 +63,7 @@ func queries(s *Source, add emit) error {
 			return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), ",")
 		}
 		add(e.ID(), e.Started, int64(e.Connection), e.User, e.Host, given(e.Database), given(e.Group), e.Statement, e.Took.Microseconds(), e.Queued.Microseconds(),
-			e.Rows, int(e.Code), given(e.Error), listed(tables), listed(partitions), joined(e.Cubes))
+			e.Rows, int(e.Code), given(e.Error), listed(tables), listed(partitions), joined(e.Cubes), given(e.Warehouse))
 	}
 	return err
 }

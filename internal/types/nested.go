@@ -137,13 +137,14 @@ type storedType struct {
 	Kind      Kind    `json:"kind"`
 	Precision uint8   `json:"precision,omitempty"`
 	Scale     uint8   `json:"scale,omitempty"`
+	Declared  uint8   `json:"declared,omitempty"`
 	Length    int32   `json:"length,omitempty"`
 	Fields    []Field `json:"fields,omitempty"`
 }
 
 // MarshalJSON gives the form in which the catalog stores a type.
 func (t Type) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedType{t.Kind, t.Precision, t.Scale, t.Length, t.Fields()})
+	return json.Marshal(storedType{t.Kind, t.Precision, t.Scale, t.Declared, t.Length, t.Fields()})
 }
 
 // UnmarshalJSON reads what MarshalJSON gave.
@@ -151,6 +152,6 @@ func (t *Type) UnmarshalJSON(data []byte) error {
 	var stored storedType
 	err := json.Unmarshal(data, &stored)
 	*t = nested(stored.Kind, stored.Fields...)
-	t.Precision, t.Scale, t.Length = stored.Precision, stored.Scale, stored.Length
+	t.Precision, t.Scale, t.Declared, t.Length = stored.Precision, stored.Scale, stored.Declared, stored.Length
 	return err
 }

@@ -39,10 +39,12 @@ type Entry struct {
 	Code       uint16        `json:"code,omitempty"`
 	Error      string        `json:"error,omitempty"`
 
-	Tables     []catalog.Name `json:"tables,omitempty"`
-	Cubes      []catalog.Name `json:"cubes,omitempty"`
-	Partitions string         `json:"partitions,omitempty"`
-	External   []External     `json:"external,omitempty"`
+	Tables []catalog.Name `json:"tables,omitempty"`
+	Cubes  []catalog.Name `json:"cubes,omitempty"`
+	// Warehouse is set if compute nodes have had a part in it.
+	Warehouse  string     `json:"warehouse,omitempty"`
+	Partitions string     `json:"partitions,omitempty"`
+	External   []External `json:"external,omitempty"`
 	// Reads are the scans of partitioned tables, until someone needs them as Partitions.
 	Reads []Read `json:"-"`
 }

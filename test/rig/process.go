@@ -33,40 +33,51 @@ func Build(dir string, flags ...string) (string, error) {
 	return binary, nil
 }
 
-// Process is a running "freshet serve".
+// Process is a running server or node.
 type Process struct {
 	SQLAddress, URL, S3URL string
-	command                *exec.Cmd
-	wait                   func() error
+	// RPCAddress is set for a node.
+	RPCAddress string
+	command    *exec.Cmd
+	wait       func() error
 }
 
 var welcome = regexp.MustCompile(`(?s)--server (\S+).*-h (\S+) -P (\d+).*S3 API is at (\S+)`)
 
 // Serve starts a server on free ports, and returns once it is ready.
 func Serve(binary, dataDir string, flags ...string) (*Process, error) {
-	command := exec.Command(binary, append([]string{"serve", "--data", dataDir, "--sql-port=0", "--http-port=0", "--s3-port=0"}, flags...)...)
-	command.Env, command.Stderr = append(os.Environ(), "FRESHET_ROOT_PASSWORD="+Password), os.Stderr
+	command := exec.Command(binary, append([]string{"serve", "--data", dataDir, "--sql-port=0", "--http-port=0", "--s3-port=0", "--rpc-port=0"}, flags...)...)
+	command.Env, command.Stderr = append(os.Environ(), "FRESHET_ROOT_PASSWORD="+Password, "FRESHET_CLUSTER_TOKEN="+Token), os.Stderr
 	return Start(command)
 }
 
 // Start runs a command that serves, and returns once it is ready.
 func Start(command *exec.Cmd) (*Process, error) {
+	process, found, err := start(command, welcome)
+	if err == nil {
+		process.URL, process.SQLAddress, process.S3URL = found[1], found[2]+":"+found[3], found[4]
+	}
+	return process, err
+}
+
+// start returns the groups of a pattern, once the command has printed a match.
+func start(command *exec.Cmd, ready *regexp.Regexp) (*Process, []string, error) {
 	output, err := command.StdoutPipe()
 	if err == nil {
 		err = command.Start()
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var printed strings.Builder
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		printed.WriteString(lines.Text() + "\n")
-		if found := welcome.FindStringSubmatch(printed.String()); found != nil {
+		if found := ready.FindStringSubmatch(printed.String()); found != nil {
 			go func() { _, _ = io.Copy(io.Discard, output) }()
-			return &Process{SQLAddress: found[2] + ":" + found[3], URL: found[1], S3URL: found[4], command: command, wait: sync.OnceValue(command.Wait)}, nil
+			return &Process{command: command, wait: sync.OnceValue(command.Wait)}, found, nil
 		}
 	}
-	return nil, fmt.Errorf("the server did not start: %w", command.Wait())
+	return nil, nil, fmt.Errorf("freshet did not start: %w", command.Wait())
 }
 
 // Signal sends one to the server.

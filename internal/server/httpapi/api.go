@@ -50,6 +50,7 @@ func New(service *session.Service, logger *slog.Logger) *API {
 		"POST /api/sessions":        a.openSession,
 		"DELETE /api/sessions/{id}": a.closeSession,
 		"POST /api/tokens":          a.issueToken,
+		beatRoute:                   a.beat,
 
 		"PUT /api/{db}/{table}/_stream_load": a.loading(loadWords, a.streamLoad),
 		"POST /api/transaction/begin":        a.loading(transactionWords, a.begin),
@@ -114,7 +115,7 @@ func (a *API) serve(w http.ResponseWriter, r *http.Request, handle handler) (err
 		return fault.New(fault.AccessDenied, "%v", err)
 	}
 	var by caller
-	if r.Pattern != healthRoute && r.Pattern != oauthRoute {
+	if r.Pattern != healthRoute && r.Pattern != oauthRoute && r.Pattern != beatRoute {
 		if by, err = a.authenticate(r); err != nil {
 			return err
 		}

@@ -33,6 +33,7 @@ var statuses = map[fault.Class]int{
 	fault.Conflict:           http.StatusConflict,
 	fault.TooLarge:           http.StatusRequestEntityTooLarge,
 	fault.OutOfMemory:        http.StatusServiceUnavailable,
+	fault.Lost:               http.StatusServiceUnavailable,
 	fault.Unavailable:        http.StatusServiceUnavailable,
 	fault.Cancelled:          http.StatusServiceUnavailable,
 	fault.TooManyConnections: http.StatusServiceUnavailable,

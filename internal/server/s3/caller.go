@@ -38,8 +38,11 @@ func (g *gateway) account(id string) (gwauth.Account, error) {
 }
 
 // clientOf names none, as for a token: a secret cannot be guessed, so one that is good need not wait for those who guess.
-func clientOf(request *fasthttp.RequestCtx) session.Client {
+func (g *gateway) clientOf(request *fasthttp.RequestCtx) session.Client {
 	client := session.Client{Host: request.RemoteIP().String(), Way: "S3 signature", Stateless: true}
+	if g.isPassedOn(request) {
+		client.Host = string(request.Request.Header.Peek(clientHeader))
+	}
 	if request.IsTLS() {
 		client.Way += " over TLS"
 	}
@@ -51,7 +54,7 @@ func (g *gateway) visitor(ctx context.Context) (*session.Session, error) {
 	request := ctx.(*fasthttp.RequestCtx)
 	account, _ := request.UserValue(string(utils.ContextKeyAccount)).(gwauth.Account)
 	_, user := g.service.Accounts().Key(account.Access)
-	client := clientOf(request)
+	client := g.clientOf(request)
 	if err := g.service.Admit(client, user); err != nil {
 		return nil, err
 	}
@@ -85,7 +88,7 @@ type witness struct{ *gateway }
 
 func (w witness) Log(ctx fiber.Ctx, err error, _ []byte, _ s3log.LogMeta) {
 	if refusal, ok := errors.AsType[s3err.S3Error](err); ok && slices.Contains([]string{"SignatureDoesNotMatch", "InvalidAccessKeyId"}, refusal.BaseError().Code) {
-		_ = w.service.Admit(clientOf(ctx.RequestCtx()), nil) // it is refused already
+		_ = w.service.Admit(w.clientOf(ctx.RequestCtx()), nil) // it is refused already
 	}
 }
 

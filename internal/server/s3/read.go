@@ -94,6 +94,9 @@ func (g *gateway) GetObject(ctx context.Context, input *s3.GetObjectInput) (out 
 	if err != nil {
 		return nil, err
 	}
+	if out, err = g.leaveToFront(ctx, tree, input); out != nil || err != nil {
+		return out, err
+	}
 	reader, err := tree.Read(g.ctx, *input.Key, func(object blob.Object) (span cache.Span, err error) {
 		out, span, err = g.answer(ctx, tree, input, object)
 		return span, err

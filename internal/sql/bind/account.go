@@ -131,7 +131,12 @@ func (a *accounts) alter(s *syntax.Account, account *auth.Account) {
 		}
 	}
 	for _, property := range s.Properties {
-		if !strings.EqualFold(property.Key, "max_user_connections") {
+		if strings.TrimPrefix(strings.ToLower(property.Key), "session.") == "warehouse" {
+			_, err := a.Catalog.Warehouse(cmp.Or(property.Value, catalog.DefaultWarehouse))
+			check(property, err)
+			account.Warehouse = property.Value
+			continue
+		} else if !strings.EqualFold(property.Key, "max_user_connections") {
 			fail(property, fault.Unsupported, "the property %.40q of a user is not supported", property.Key)
 		}
 		count, err := strconv.ParseUint(property.Value, 10, 31)

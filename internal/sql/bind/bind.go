@@ -28,6 +28,8 @@ type Session interface {
 	Files(set *plan.FileSet) (plan.Node, error)
 	// Prepare completes a job that is created or altered, given its Kafka properties so far and the new ones.
 	Prepare(job *catalog.Job, source map[string]string) error
+	// Submit completes a task, whose Variables are its properties so far.
+	Submit(task *catalog.Task) error
 	// Connect completes a storage volume, a catalog or a mount that is created or altered, given its new properties.
 	Connect(kind auth.Kind, connection *catalog.Connection, given map[string]string) error
 	// External finds a table of an external catalog, in a version or else as it is now.
@@ -231,6 +233,12 @@ func (b *binder) statement(statement syntax.Statement) plan.Statement {
 		return b.cacheSelect(s)
 	case *syntax.ResourceGroup:
 		return b.resourceGroup(s)
+	case *syntax.Warehouse:
+		return b.warehouse(s)
+	case *syntax.SubmitTask:
+		return b.submitTask(s)
+	case *syntax.DropTask:
+		return b.dropTask(s)
 	case *syntax.Set:
 		return b.set(s)
 	case *syntax.Show:

@@ -24,6 +24,7 @@ type outside struct{}
 func (outside) Variable(string, bool) (types.Constant, error) { return types.TextConstant("UTC"), nil }
 
 func (outside) Function(string) (types.Constant, bool)                         { return types.Constant{}, false }
+func (outside) Submit(*catalog.Task) error                                     { return nil }
 func (outside) Zone() *time.Location                                           { return time.UTC }
 func (outside) Files(*plan.FileSet) (plan.Node, error)                         { return &plan.Files{}, nil }
 func (outside) System(string, bind.About, catalog.Access) (*plan.Query, error) { return nil, nil }

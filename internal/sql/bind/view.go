@@ -103,18 +103,23 @@ func (b *binder) schedule(s *syntax.CreateView) *catalog.Refresh {
 		return nil
 	}
 	refresh := *s.Refresh
+	refresh.Start, refresh.Every = b.timetable(s.Schedule)
+	return &refresh
+}
+
+// timetable returns when a schedule starts, which is now for one that only repeats, and how often it does.
+func (b *binder) timetable(s syntax.Schedule) (start time.Time, every time.Duration) {
 	if s.Every != nil {
 		const most = 100_000
 		count := b.count(s.Every)
-		if refresh.Every = time.Duration(count) * scheduleUnits[s.Unit]; count > most || refresh.Every == 0 {
+		if start, every = time.Now(), time.Duration(count)*scheduleUnits[s.Unit]; count > most || every == 0 {
 			fail(s.Every, fault.Invalid, "EVERY needs from 1 to %d of SECOND, MINUTE, HOUR or DAY", most)
 		}
-		refresh.Start = time.Now()
 	}
 	if s.Start != nil {
-		refresh.Start = b.instant(s.Start, "START")
+		start = b.instant(s.Start, "START")
 	}
-	return &refresh
+	return start, every
 }
 
 // compute has a statement give a view a new table for its rows, and perhaps fill that.

@@ -50,19 +50,15 @@ func (e *emitter) call(call *plan.Call) string {
 	if !e.checkSize(args) {
 		return ""
 	}
-	// Constants stay in Go.
 	inGo := func() string {
-		var parameters []types.Type
 		var passed []string
-		fields := make([]plan.Evaluator, len(args))
 		for i, arg := range call.Args {
-			if _, constant := arg.(*plan.Literal); constant {
-				fields[i] = function.Compile(arg, nil)
-			} else {
-				fields[i], parameters, passed = function.Field(len(passed)), append(parameters, arg.Type()), append(passed, args[i])
+			if _, constant := arg.(*plan.Literal); !constant {
+				passed = append(passed, args[i])
 			}
 		}
-		sql, err := e.sources.Call(call.Function.Native(call, fields), parameters, call, passed)
+		compute, parameters := InGo(call)
+		sql, err := e.sources.Call(compute, parameters, call, passed)
 		e.fail(err)
 		return sql
 	}
@@ -70,4 +66,17 @@ func (e *emitter) call(call *plan.Call) string {
 		return inGo()
 	}
 	return call.Function.SQL(call, args, inGo)
+}
+
+// InGo returns the Go form of a call over a row of its arguments, and their types. Constants stay in Go, and are not in that row.
+func InGo(call *plan.Call) (compute plan.Evaluator, parameters []types.Type) {
+	fields := make([]plan.Evaluator, len(call.Args))
+	for i, arg := range call.Args {
+		if _, constant := arg.(*plan.Literal); constant {
+			fields[i] = function.Compile(arg, nil)
+		} else {
+			fields[i], parameters = function.Field(len(parameters)), append(parameters, arg.Type())
+		}
+	}
+	return call.Function.Native(call, fields), parameters
 }

@@ -38,13 +38,18 @@ func conditionBits(conditions plan.Expr) plan.Expr {
 func composeRetention(use Use, measure Measurer) (plan.Expr, error) {
 	conditions := Cast(use.Args[0], flagsType)
 	count, err := resolveCardinality([]plan.Expr{conditions})
+	return retained(measure(plan.Measure{Primitive: "bit_or", Arg: conditionBits(conditions)}), measure(plan.Measure{Primitive: plan.Max, Arg: count})), err
+}
+
+// retained has so many flags, each set if its bit and the first are.
+func retained(bits, count plan.Expr) plan.Expr {
 	return applied("retention", nil, flagsType, func(v types.Row) (types.Value, error) {
 		flags := make([]types.Value, v[1].Int())
 		for i := range flags {
 			flags[i] = types.NewInt(v[0].Int() >> i & v[0].Int() & 1)
 		}
 		return types.NewItems(flagsType, flags...), nil
-	}, measure(plan.Measure{Primitive: "bit_or", Arg: conditionBits(conditions)}), measure(plan.Measure{Primitive: plan.Max, Arg: count})), err
+	}, bits, count)
 }
 
 // The bits of window_funnel's mode.
@@ -71,12 +76,18 @@ func composeFunnel(use Use, measure Measurer) (plan.Expr, error) {
 	}
 	step, _ := resolveArrayPosition([]plan.Expr{Cast(use.Args[3], flagsType), &plan.Literal{Of: boolean, Value: types.NewBool(true)}})
 	rows := measure(plan.Measure{Primitive: list, Arg: newStruct([]string{"time", "step"}, []plan.Expr{time, step})})
+	return funnel(rows, window, mode), nil
+}
+
+// funnel takes an array of times with steps.
+func funnel(rows, window, mode plan.Expr) plan.Expr {
+	isDatetime := rows.Type().Element().Fields()[0].Type == datetime
 	return applied("window_funnel", nil, integer, func(v types.Row) (types.Value, error) {
 		var events []event
 		for of, row := range v[0].All(rows.Type()) {
 			if fields := row.Items(of); fields[0].Valid && fields[1].Int() > 0 {
 				e := event{fields[0].Int(), fields[1].Int()}
-				if time.Type() == datetime {
+				if isDatetime {
 					e.time = fields[0].Time(datetime).Unix()
 				}
 				events = append(events, e)
@@ -84,7 +95,7 @@ func composeFunnel(use Use, measure Measurer) (plan.Expr, error) {
 		}
 		slices.SortFunc(events, func(a, b event) int { return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.step, b.step)) })
 		return types.NewInt(int64(longestChain(events, v[1].Int(), v[2].Int()))), nil
-	}, rows, window, mode), nil
+	}, rows, window, mode)
 }
 
 // longestChain returns how many steps were taken in turn within a window.

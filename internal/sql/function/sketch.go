@@ -218,13 +218,18 @@ func uniting(t types.Type) composer {
 			set, err := resolveArrayToBitmap([]plan.Expr{collected(member, measure)})
 			return Coalesce(set, emptyBitmap), err
 		}
-		merge := union
-		if text := argumentOf(hllHashName, arg); text != nil {
-			arg, merge = text, func(_ types.Type, texts []types.Value) (types.Value, error) { return hashAll(texts), nil }
-		}
-		all := collected(arg, measure)
-		return seeingNulls("union of all", nil, t, func(v types.Row) (types.Value, error) { return merge(t, v[0].Items(all.Type())) }, all), nil
+		return unionOfAll(t, collected(cmp.Or(argumentOf(hllHashName, arg), arg), measure)), nil
 	}
+}
+
+// unionOfAll takes an array of sketches, or of the texts that are to be counted in one.
+func unionOfAll(t types.Type, all plan.Expr) plan.Expr {
+	return seeingNulls("union of all", nil, t, func(v types.Row) (types.Value, error) {
+		if all.Type().Element().IsString() {
+			return hashAll(v[0].Items(all.Type())), nil
+		}
+		return union(t, v[0].Items(all.Type()))
+	}, all)
 }
 
 // countingUnion defines the size of a union. Over sketches of single values that is a distinct count.
@@ -249,7 +254,10 @@ func composeBitmapAggregate(use Use, measure Measurer) (plan.Expr, error) {
 }
 
 func composeBitmapIntersect(use Use, measure Measurer) (plan.Expr, error) {
-	all := collected(Cast(use.Args[0], bitmap), measure)
+	return intersectionOfAll(collected(Cast(use.Args[0], bitmap), measure)), nil
+}
+
+func intersectionOfAll(all plan.Expr) plan.Expr {
 	return seeingNulls("bitmap_intersect", nil, bitmap, func(v types.Row) (types.Value, error) {
 		var common *roaring64.Bitmap
 		for _, set := range v[0].All(all.Type()) {
@@ -260,5 +268,5 @@ func composeBitmapIntersect(use Use, measure Measurer) (plan.Expr, error) {
 			}
 		}
 		return types.NewBitmap(cmp.Or(common, roaring64.New())), nil
-	}, all), nil
+	}, all)
 }

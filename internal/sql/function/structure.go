@@ -135,7 +135,10 @@ func resolveMapFromArrays(args []plan.Expr) (plan.Expr, error) {
 	if !key.IsScalar() {
 		refuse("the keys of a map cannot be %s values", key)
 	}
-	entries, t := Zip(args, false), types.MapOf(key, value)
+	return mapOfEntries(types.MapOf(key, value), Zip(args, false)), nil
+}
+
+func mapOfEntries(t types.Type, entries plan.Expr) plan.Expr {
 	return applied("map", nil, t, func(v types.Row) (types.Value, error) {
 		var flat []types.Value
 		for of, entry := range v[0].All(entries.Type()) {
@@ -146,7 +149,7 @@ func resolveMapFromArrays(args []plan.Expr) (plan.Expr, error) {
 			return result, fault.New(fault.BadValue, "the key of a map cannot be NULL")
 		}
 		return result, nil
-	}, entries), nil
+	}, entries)
 }
 
 func resolveMapFilter(args []plan.Expr) (plan.Expr, error) {

@@ -180,7 +180,7 @@ func resolveTimeSlice(args []plan.Expr) (plan.Expr, error) {
 		return nil, fault.New(fault.Invalid, "time_slice needs a constant, positive interval, and then perhaps FLOOR or CEIL")
 	}
 	n := length.Value.Int()
-	return checked(fmt.Sprint("time_slice ", name, " ", n, side), nil, func(v types.Row) (types.Value, error) {
+	return checked(fmt.Sprint("time_slice ", name, " ", n, " ", strings.Trim(side, `"`)), nil, func(v types.Row) (types.Value, error) {
 		if v[0].Int() < firstInstant.Int() {
 			return types.Value{}, fault.New(fault.OutOfRange, "time_slice cannot take a time before 0001-01-01")
 		}

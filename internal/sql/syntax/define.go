@@ -1,8 +1,6 @@
 package syntax
 
 import (
-	"strings"
-
 	"github.com/freshetdb/freshet/internal/catalog"
 )
 
@@ -137,14 +135,7 @@ func (p *parser) refresh(view *CreateView) {
 	if view.Refresh.Automatic = p.acceptAny("ASYNC", "SCHEDULE") != ""; !view.Refresh.Automatic {
 		p.accept("MANUAL")
 	} else {
-		if p.accept("START") {
-			view.Start = p.primary()
-		}
-		if p.accept("EVERY") {
-			p.expect("(", "INTERVAL")
-			view.Every, view.Unit = p.primary(), strings.ToUpper(p.word())
-			p.expect(")")
-		}
+		view.Schedule = p.schedule()
 	}
 	view.Refresh.Text = p.since(start)
 }

@@ -21,7 +21,6 @@ func (p *parser) set(at At) Statement {
 
 // settings reads one item of SET, which may stand for several assignments.
 func (p *parser) settings() []Setting {
-	p.refuse("in SET", "WAREHOUSE")
 	at, scope := p.here(), p.acceptAny("GLOBAL", "SESSION", "LOCAL")
 	named := func(name string, value Expr) Setting { return Setting{&Variable{at, name, scope == "GLOBAL"}, value} }
 	switch {
@@ -31,9 +30,9 @@ func (p *parser) settings() []Setting {
 			settings = append(settings, named("collation_connection", p.settingValue()))
 		}
 		return settings
-	case p.is("CATALOG") && !p.nextIs("="):
-		p.advance()
-		return []Setting{named("catalog", p.settingValue())}
+	case (p.is("CATALOG") || p.is("WAREHOUSE")) && !p.nextIs("="):
+		name := strings.ToLower(p.advance().text)
+		return []Setting{named(name, p.settingValue())}
 	case p.accept("TRANSACTION"):
 		return list(p, func() Setting {
 			name, value := p.characteristic()

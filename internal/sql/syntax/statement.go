@@ -28,6 +28,13 @@ func (p *parser) statement() Statement {
 	if slices.Contains([]string{"CREATE", "ALTER", "PAUSE", "RESUME", "STOP"}, verb) && p.accept("ROUTINE", "LOAD") {
 		return p.routine(verb)
 	}
+	if slices.Contains([]string{"CREATE", "DROP", "SUSPEND", "RESUME"}, verb) && p.accept("WAREHOUSE") {
+		return p.warehouse(verb)
+	} else if verb == "SUBMIT" && p.accept("TASK") {
+		return p.submitTask()
+	} else if verb == "DROP" && p.accept("TASK") {
+		return p.dropTask()
+	}
 	if verb == "CREATE" || verb == "ALTER" || verb == "DROP" {
 		if connection := p.connection(verb); connection != nil {
 			return connection

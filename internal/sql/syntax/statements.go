@@ -202,10 +202,8 @@ type CreateView struct {
 	Text       string
 	Mode       Mode
 	// Refresh is nil without the clause. Start and Every are what it has of a schedule, the latter as a number and a unit.
-	Refresh     *catalog.Refresh
-	Start       Expr
-	Every       Expr
-	Unit        string
+	Refresh *catalog.Refresh
+	Schedule
 	Partitioned bool
 }
 

@@ -51,8 +51,8 @@ func (s *Store) Checkpoint() error {
 		return nil
 	}
 	// The executor gives up on all its files if it cannot finish a checkpoint.
-	if free, reserve := s.room(); free < reserve/2 {
-		return errFull(free, reserve)
+	if free, reserve := s.Room(); free < reserve/2 {
+		return disk.Full(free, reserve)
 	}
 	saved := checkpoint{Moment: snapshot.Moment, Catalog: snapshot.Catalog, Tables: map[catalog.ID]storedTable{}}
 	for _, table := range snapshot.tables {

@@ -102,6 +102,9 @@ func (t *Table) Hot() rowid.Set { return t.hot }
 // ColdFiles returns the files that hold the table's cold rows.
 func (t *Table) ColdFiles() []*catalog.LakeFile { return t.cold.files }
 
+// HidesCold reports whether those files have versions that are not visible.
+func (t *Table) HidesCold() bool { return t.Visible.Len()-t.hot.Len() != t.cold.rows }
+
 // MayBeCold reports whether a row that a read wants may be in the lake, and so not in the row store.
 func (t *Table) MayBeCold(read Read) bool { return len(read.Prune(t.cold.files)) > 0 }
 
@@ -127,7 +130,7 @@ func readOfKey(schema *catalog.Table, row types.Row) Read {
 
 // coldSources returns the sources of the versions in the lake that have some ids.
 func (t *Table) coldSources(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set) (sources []string, err error) {
-	if t.cold.ids.Len() == 0 {
+	if t.cold.ids.Len() == 0 || read.Hot {
 		return nil, nil
 	}
 	holders := []catalog.Former{{Files: t.cold.files, IDs: ids}}
@@ -136,21 +139,16 @@ func (t *Table) coldSources(ctx context.Context, inputs *engine.Inputs, read Rea
 		for _, former := range t.Lake.Former {
 			holders = append(holders, catalog.Former{Files: former.Files, IDs: former.IDs.Intersect(ids)})
 		}
-	} else if inputs.Meter == nil && t.Visible.Len()-t.hot.Len() == t.cold.rows {
+	} else if inputs.Meter == nil && !t.HidesCold() {
 		return t.store.cold.Sources(ctx, inputs, read, t.cold.files)
-	}
-	if !slices.Contains(read.Ordinals, plan.RowID) {
-		read.Ordinals = append(slices.Clip(read.Ordinals), plan.RowID)
 	}
 	for _, holder := range holders {
 		files := slices.DeleteFunc(slices.Clone(holder.Files), func(file *catalog.LakeFile) bool { return !holder.IDs.Overlaps(file.FirstID, file.EndID) })
-		found, err := t.store.cold.Sources(ctx, inputs, read, files)
+		found, err := t.store.cold.Sources(ctx, inputs, read.WithID(), files)
 		if err != nil {
 			return nil, err
 		}
-		for _, source := range found {
-			sources = append(sources, source+where(inputs, holder.IDs))
-		}
+		sources = append(sources, Among(inputs, found, holder.IDs)...)
 	}
 	return sources, nil
 }
@@ -158,7 +156,7 @@ func (t *Table) coldSources(ctx context.Context, inputs *engine.Inputs, read Rea
 // coldRows returns a table expression of the table's rows that are in the lake.
 func (t *Table) coldRows(ctx context.Context, inputs *engine.Inputs, read Read) (string, error) {
 	sources, err := t.coldSources(ctx, inputs, read, t.Visible)
-	return read.union(inputs, sources), err
+	return read.Union(inputs, sources), err
 }
 
 // getCold returns the image in the lake that has the key of a row; the zero image if there is none.

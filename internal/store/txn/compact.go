@@ -13,6 +13,7 @@ import (
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/store/columns"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/store/disk"
 )
 
 const (
@@ -191,8 +192,8 @@ func (s *Store) rewrite(ctx context.Context, table *Table, chosen []*columns.Seg
 		bytes += segment.Bytes()
 	}
 	// A copy that cannot finish would only take the room of writes, again and again.
-	if free, reserve := s.room(); free-reserve < bytes-bytes/max(upkeep.Dropped, 1)*min(table.Past.Dead, upkeep.Dropped) {
-		return errFull(free, reserve+bytes)
+	if free, reserve := s.Room(); free-reserve < bytes-bytes/max(upkeep.Dropped, 1)*min(table.Past.Dead, upkeep.Dropped) {
+		return disk.Full(free, reserve+bytes)
 	}
 	some, copied := *table, s.newSegment(table)
 	some.segments = chosen
@@ -220,7 +221,7 @@ func (s *Store) copyRows(ctx context.Context, from *Table, to *columns.Segment, 
 		filter = where(&inputs, *kept)
 	}
 	sources, err := from.hotSources(from.Schema, filter)
-	source := Whole(from.Schema).union(&inputs, sources)
+	source := Whole(from.Schema).Union(&inputs, sources)
 	if inputs.Tables = append(inputs.Tables, from); err == nil && sorted {
 		source, err = s.Arrange(ctx, &inputs, from.Schema, source)
 	}

@@ -44,7 +44,8 @@ func (s *Store) recover() error {
 	if err != nil {
 		return err
 	}
-	_, reserve := s.room()
+	const logShare = 8 // how many times the log between two checkpoints fits in the reserve
+	_, reserve := s.Room()
 	s.Limits.CheckpointBytes = min(s.Limits.CheckpointBytes, reserve/logShare)
 	log, err := commitlog.Open(s.FS, s.path(logDir), s.Limits.CheckpointBytes/4)
 	if err != nil {

@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/catalog"
@@ -21,6 +22,8 @@ type Read struct {
 	Extents Extents
 	// Once is set for upkeep, whose reads say nothing about what is in demand.
 	Once bool
+	// Hot leaves out the cold rows.
+	Hot bool
 }
 
 // Whole returns the read, for upkeep, of the row id and all of a table's columns.
@@ -36,6 +39,22 @@ func keysOf(schema *catalog.Table) Read {
 	return Read{Schema: schema, Ordinals: append([]int{plan.RowID}, schema.Key...), Once: true}
 }
 
+// WithID returns a read that has the row id among its columns.
+func (r Read) WithID() Read {
+	if !slices.Contains(r.Ordinals, plan.RowID) {
+		r.Ordinals = append(slices.Clip(r.Ordinals), plan.RowID)
+	}
+	return r
+}
+
+// Among returns FROM clauses of the rows of some others that have some ids.
+func Among(inputs *engine.Inputs, sources []string, ids rowid.Set) (filtered []string) {
+	for _, source := range sources {
+		filtered = append(filtered, source+where(inputs, ids))
+	}
+	return filtered
+}
+
 // Selection names the read's columns.
 func (r Read) Selection() string {
 	if len(r.Ordinals) == 0 {
@@ -44,8 +63,8 @@ func (r Read) Selection() string {
 	return strings.Join(columns.Names(r.Schema, r.Ordinals), ", ")
 }
 
-// union returns a table expression of the read's columns from some FROM clauses.
-func (r Read) union(inputs *engine.Inputs, sources []string) string {
+// Union returns a table expression of the read's columns from some FROM clauses.
+func (r Read) Union(inputs *engine.Inputs, sources []string) string {
 	if len(sources) == 0 {
 		sources = []string{columns.Relation(inputs, r.Schema, nil)}
 	}
@@ -56,7 +75,7 @@ func (r Read) union(inputs *engine.Inputs, sources []string) string {
 // Scan returns a table expression of the row versions with the given ids, which need not be visible any more. A snapshot must pin the table.
 func (t *Table) Scan(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set) (string, error) {
 	sources, err := t.sourcesOf(ctx, inputs, read, ids)
-	return read.union(inputs, sources), err
+	return read.Union(inputs, sources), err
 }
 
 func (t *Table) sourcesOf(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set) ([]string, error) {

@@ -13,12 +13,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/columns"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/store/disk"
 	"github.com/freshetdb/freshet/internal/store/rows"
 )
 
@@ -55,9 +54,8 @@ type Limits struct {
 
 // Options configure a Store.
 type Options struct {
-	// FS holds all of Dir but the column files, which DuckDB opens by itself.
-	FS     vfs.FS
-	Dir    string
+	// The FS holds all of the Dir but the column files, which DuckDB opens by itself.
+	disk.Space
 	Engine *engine.Engine
 	Limits Limits
 	Logger *slog.Logger
@@ -130,7 +128,7 @@ func Open(options Options) (*Store, error) {
 	if err := s.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", s.Dir, err), s.release())
 	}
-	s.limitSpilling()
+	s.Engine.LimitSpilling(s.Spillable())
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.sequencing.Go(s.sequence)
@@ -169,7 +167,7 @@ func (s *Store) upkeep(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		s.limitSpilling()
+		s.Engine.LimitSpilling(s.Spillable())
 		err := s.columns.Drain()
 		if logged := s.loggedBytes.Load(); logged >= s.Limits.CheckpointBytes || logged > 0 && time.Since(last) > checkpointInterval {
 			last, err = time.Now(), s.Checkpoint()

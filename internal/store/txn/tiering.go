@@ -67,7 +67,7 @@ func (s *Store) Warm(ctx context.Context, table *Table, ids rowid.Set, lake *cat
 func (w *Writer) copyFromLake(ctx context.Context, ids rowid.Set, upkeep *commitlog.Upkeep) error {
 	left, err := w.collect(ctx, func(_ context.Context, inputs *engine.Inputs) (string, error) {
 		sources, err := w.table.hotSources(w.table.Schema, where(inputs, ids))
-		return "FROM " + Read{Schema: w.table.Schema, Ordinals: []int{plan.RowID}}.union(inputs, sources), err
+		return "FROM " + Read{Schema: w.table.Schema, Ordinals: []int{plan.RowID}}.Union(inputs, sources), err
 	})
 	missing := ids.Minus(left)
 	if upkeep.Died = -left.Len(); err != nil || missing.Len() == 0 {

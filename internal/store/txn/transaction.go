@@ -168,7 +168,7 @@ func (t *Transaction) Range(table *catalog.Table, span rows.Span, reverse bool, 
 // Scan returns a table expression of a table as the transaction sees it.
 func (t *Transaction) Scan(ctx context.Context, inputs *engine.Inputs, read Read) (string, error) {
 	sources, err := t.sources(ctx, inputs, read)
-	return read.union(inputs, sources), err
+	return read.Union(inputs, sources), err
 }
 
 // maxTiers bounds how often a query is spelled for the parts of one table.
@@ -178,10 +178,10 @@ const maxTiers = 8
 func (t *Transaction) Tiers(ctx context.Context, inputs *engine.Inputs, read Read) (tiers []string, err error) {
 	sources, err := t.sources(ctx, inputs, read)
 	if len(sources) == 0 {
-		return []string{read.union(inputs, nil)}, err
+		return []string{read.Union(inputs, nil)}, err
 	}
 	for some := range slices.Chunk(sources, (len(sources)+maxTiers-1)/maxTiers) {
-		tiers = append(tiers, read.union(inputs, some))
+		tiers = append(tiers, read.Union(inputs, some))
 	}
 	return tiers, err
 }

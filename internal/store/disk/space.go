@@ -1,9 +1,10 @@
-package txn
+package disk
 
 import (
 	"context"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 
 	"github.com/freshetdb/freshet/internal/fault"
@@ -13,13 +14,17 @@ const (
 	// One part in reserveShare of the disk, up to maxReserveBytes, is kept for checkpoints and the row store's upkeep.
 	reserveShare    = 5
 	maxReserveBytes = 1 << 30
-	// logShare is how many times the log between two checkpoints fits in the reserve.
-	logShare     = 8
-	roomInterval = 10 * time.Millisecond
+	roomInterval    = 10 * time.Millisecond
 )
 
-// room returns the disk's free space and how much of that writes may not take. A disk that cannot tell has room.
-func (s *Store) room() (free, reserve int64) {
+// Space is that of the disk on which a directory is.
+type Space struct {
+	FS  vfs.FS
+	Dir string
+}
+
+// Room returns the free space and how much of that writes may not take. A disk that cannot tell has room.
+func (s Space) Room() (free, reserve int64) {
 	usage, err := s.FS.GetDiskUsage(s.Dir)
 	if err != nil {
 		return 1 << 62, maxReserveBytes
@@ -27,21 +32,22 @@ func (s *Store) room() (free, reserve int64) {
 	return int64(usage.AvailBytes), min(int64(usage.TotalBytes/reserveShare), maxReserveBytes)
 }
 
-func errFull(free, reserve int64) error {
+// Full is the failure of a write that would take some of the reserve.
+func Full(free, reserve int64) error {
 	return fault.New(fault.DiskFull, "the disk is nearly full: it has %s free, and writes need %s; make room, or DROP a table with FORCE",
 		humanize.IBytes(uint64(free)), humanize.IBytes(uint64(reserve)))
 }
 
 // CheckRoom fails while the disk is too full for writes.
-func (s *Store) CheckRoom() error {
-	if free, reserve := s.room(); free < reserve {
-		return errFull(free, reserve)
+func (s Space) CheckRoom() error {
+	if free, reserve := s.Room(); free < reserve {
+		return Full(free, reserve)
 	}
 	return nil
 }
 
 // WhileRoom runs work that writes files of any size, and cancels it when it reaches the reserve.
-func (s *Store) WhileRoom(ctx context.Context, work func(context.Context) error) error {
+func (s Space) WhileRoom(ctx context.Context, work func(context.Context) error) error {
 	if err := s.CheckRoom(); err != nil {
 		return err
 	}
@@ -68,8 +74,8 @@ func (s *Store) WhileRoom(ctx context.Context, work func(context.Context) error)
 	return fault.OfDisk(err)
 }
 
-// limitSpilling keeps queries from taking the room that writes need. What they have spilled already is not free, so they get about half.
-func (s *Store) limitSpilling() {
-	free, reserve := s.room()
-	s.Engine.LimitSpilling(max((free-reserve)/4*3, min(free, reserve)/4))
+// Spillable returns how much queries may spill, which leaves writes their room. What they have spilled already is not free, so they get about half.
+func (s Space) Spillable() int64 {
+	free, reserve := s.Room()
+	return max((free-reserve)/4*3, min(free, reserve)/4)
 }

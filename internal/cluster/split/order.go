@@ -1,0 +1,221 @@
+package split
+
+import (
+	"math"
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/sql/function"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+)
+
+// A filtered relation is measured at once if the largest one of its join has smallFactor times its rows.
+const smallFactor = 8
+
+// graph is some relations under inner joins, while they are being joined.
+type graph struct {
+	*planner
+	pieces []piece
+	// pending has the conditions that no piece has all the columns of. classes has the expressions that they make equal.
+	pending []plan.Expr
+	classes [][]plan.Expr
+	// sizes has the least domain in each class.
+	sizes []float64
+	need  columns
+}
+
+// innerJoins chooses the order: each time the two pieces that have the fewest rows together, by their real sizes as far as those are known.
+func (p *planner) innerJoins(n *plan.Join, tests []plan.Expr, need columns) (piece, []plan.Expr) {
+	relations, conditions := p.flatten(n)
+	g := &graph{planner: p}
+	var up []plan.Expr
+	g.pending, up = sift(p.factored(slices.Concat(conditions, tests)), p.canMove)
+	g.need = need.and(p.used(up...))
+	own := make([][]plan.Expr, len(relations))
+	for i, relation := range relations {
+		its := setOf(relation.Columns())
+		own[i], g.pending = sift(g.pending, func(test plan.Expr) bool { return p.used(test).within(its) })
+	}
+	for i, relation := range relations {
+		own[i] = append(own[i], p.implied(g.pending, setOf(relation.Columns()))...)
+		g.pieces = append(g.pieces, p.place(relation, own[i], g.needed()))
+	}
+	g.classify()
+	g.measureSmall()
+	for len(g.pieces) > 1 {
+		g.joinNext()
+	}
+	return g.pieces[0], up
+}
+
+func (p *planner) flatten(node plan.Node) (relations []plan.Node, conditions []plan.Expr) {
+	n, ok := node.(*plan.Join)
+	if !ok || n.Kind != plan.InnerJoin {
+		return []plan.Node{node}, nil
+	}
+	relations, conditions = p.flatten(n.Left)
+	more, others := p.flatten(n.Right)
+	if n.On != nil {
+		others = append(others, plan.Conjuncts(n.On)...)
+	}
+	return append(relations, more...), append(conditions, others...)
+}
+
+// branchesOf returns the conjuncts of each branch of an OR; nil for another test.
+func branchesOf(test plan.Expr) (branches [][]plan.Expr) {
+	call, ok := test.(*plan.Call)
+	for i := 0; ok && call.Function.Name == plan.Or && i < len(call.Args); i++ {
+		if nested := branchesOf(call.Args[i]); nested != nil {
+			branches = append(branches, nested...)
+		} else {
+			branches = append(branches, plan.Conjuncts(call.Args[i]))
+		}
+	}
+	return branches
+}
+
+// factored adds the equalities that each branch of an OR has.
+func (p *planner) factored(tests []plan.Expr) []plan.Expr {
+	for _, test := range tests {
+		branches := branchesOf(test)
+		for i := 0; branches != nil && i < len(branches[0]); i++ {
+			common := branches[0][i]
+			lacks := func(branch []plan.Expr) bool {
+				return !slices.ContainsFunc(branch, func(other plan.Expr) bool { return plan.Alike(common, other) })
+			}
+			if _, _, joins := p.equality(common); joins && !slices.ContainsFunc(branches, lacks) {
+				tests = append(slices.Clip(tests), common)
+			}
+		}
+	}
+	return tests
+}
+
+// implied returns what some ORs ask of one relation in each of their branches.
+func (p *planner) implied(tests []plan.Expr, own columns) (found []plan.Expr) {
+	for _, test := range tests {
+		var asked []plan.Expr
+		branches := branchesOf(test)
+		for _, branch := range branches {
+			if its, _ := sift(branch, func(e plan.Expr) bool { return !hasSubquery(e) && p.used(e).within(own) }); its != nil {
+				asked = append(asked, function.And(its...))
+			}
+		}
+		if asked != nil && len(asked) == len(branches) {
+			found = append(found, function.Or(asked...))
+		}
+	}
+	return found
+}
+
+func (g *graph) needed() columns { return g.need.and(g.used(g.pending...)) }
+
+func (g *graph) classify() {
+	for _, test := range g.pending {
+		if a, b, ok := g.equality(test); ok {
+			class := []plan.Expr{a, b}
+			g.classes = slices.DeleteFunc(g.classes, func(other []plan.Expr) bool {
+				joins := placeOf(other, a) >= 0 || placeOf(other, b) >= 0
+				if joins {
+					class = append(class, other...)
+				}
+				return joins
+			})
+			g.classes = append(g.classes, class)
+		}
+	}
+	for _, class := range g.classes {
+		least := math.MaxFloat64
+		for _, member := range class {
+			least = min(least, g.domainOf(member, least))
+		}
+		g.sizes = append(g.sizes, least)
+	}
+}
+
+// measureSmall runs the small relations side by side, since the order rests on what their filters leave.
+func (g *graph) measureSmall() {
+	base := func(c piece) (rows float64) {
+		for _, column := range c.node.Columns() {
+			rows = max(rows, g.domain[column])
+		}
+		return max(rows, c.rows)
+	}
+	largest := 0.0
+	for _, c := range g.pieces {
+		largest = max(largest, base(c))
+	}
+	for i, c := range g.pieces {
+		if c.where == onAll && base(c)*smallFactor <= largest {
+			g.pieces[i] = g.store(c, nil)
+		}
+	}
+	for i, c := range g.pieces {
+		if c.stored != nil {
+			g.pieces[i] = g.measure(c, nil)
+		}
+	}
+}
+
+// between returns two pieces as sides, with a pair of keys for each class that both have a member of, and guesses the rows of their join.
+func (g *graph) between(left, right piece, has [2][]plan.Expr) (a, b *side, rows float64) {
+	a, b = &side{piece: left}, &side{piece: right}
+	all, own, others := 1.0, 1.0, 1.0
+	for i := range g.classes {
+		if x, y := has[0][i], has[1][i]; x != nil && y != nil {
+			a.keys, b.keys = append(a.keys, x), append(b.keys, y)
+			all, own, others = all*g.sizes[i], max(own, g.domainOf(x, left.rows)), max(others, g.domainOf(y, right.rows))
+		}
+	}
+	return a, b, left.rows * right.rows / max(min(all, own, others), 1)
+}
+
+func (g *graph) joinNext() {
+	members := make([][]plan.Expr, len(g.pieces))
+	for i, c := range g.pieces {
+		its := setOf(c.node.Columns())
+		for _, class := range g.classes {
+			members[i] = append(members[i], nil)
+			if at := slices.IndexFunc(class, func(e plan.Expr) bool { return g.used(e).within(its) }); at >= 0 {
+				members[i][len(members[i])-1] = class[at]
+			}
+		}
+	}
+	var best struct {
+		a, b *side
+		i, j int
+		rows float64
+	}
+	for j := range g.pieces {
+		for i := range j {
+			a, b, rows := g.between(g.pieces[i], g.pieces[j], [2][]plan.Expr{members[i], members[j]})
+			if best.a == nil || a.keys != nil && best.a.keys == nil || (a.keys == nil) == (best.a.keys == nil) && rows < best.rows {
+				best.a, best.b, best.i, best.j, best.rows = a, b, i, j, rows
+			}
+		}
+	}
+	small, other, at := best.a, best.b, best.i
+	if other.rows < small.rows {
+		small, other, at = other, small, best.j
+	}
+	if small.stored == nil && max(small.where, other.where) == onAll && !areAligned(small, other) {
+		g.size(small, other)
+		g.pieces[at] = small.piece
+		return
+	}
+	joined := g.join(plan.InnerJoin, best.a.piece, best.b.piece, g.conditions(best.a, best.b))
+	joined.rows = best.rows
+	g.pieces[best.i], g.pieces = joined.only(g.needed()), slices.Delete(g.pieces, best.j, best.j+1)
+}
+
+// conditions takes those of the join of two sides from the pending ones, and adds the equalities that only follow from others.
+func (g *graph) conditions(a, b *side) (on []plan.Expr) {
+	both := setOf(slices.Concat(a.node.Columns(), b.node.Columns()))
+	on, g.pending = sift(g.pending, func(test plan.Expr) bool { return g.used(test).within(both) })
+	for i, key := range a.keys {
+		class := g.classes[slices.IndexFunc(g.classes, func(class []plan.Expr) bool { return placeOf(class, key) >= 0 })]
+		if !slices.ContainsFunc(on, func(test plan.Expr) bool { x, _, ok := g.equality(test); return ok && placeOf(class, x) >= 0 }) {
+			on = append(on, function.Equal(key, b.keys[i]))
+		}
+	}
+	return on
+}

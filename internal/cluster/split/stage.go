@@ -1,0 +1,258 @@
+package split
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+
+	"github.com/freshetdb/freshet/internal/cache"
+	"github.com/freshetdb/freshet/internal/cluster"
+	"github.com/freshetdb/freshet/internal/cluster/exchange"
+	"github.com/freshetdb/freshet/internal/cluster/fragment"
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/query"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// stage is a fragment of the plan, with a task for each process that runs it. Its output has a part for each compute node.
+type stage struct {
+	number  int
+	node    plan.Node
+	columns []*plan.Column
+	shape   exchange.Shape
+	// keys, if set, choose the parts.
+	keys             []plan.Expr
+	inOrder, onCache bool
+	tasks            []*task
+	// readers says for EXPLAIN how the output is taken.
+	readers []string
+
+	computing sync.WaitGroup
+	// rows is a guess until counted is set.
+	rows    float64
+	bytes   int64
+	counted bool
+}
+
+// task has no Node if it is the server's.
+type task struct {
+	cluster.Node
+	fragment.Report
+}
+
+// wait returns the number of rows, once the stage has ended.
+func (s *stage) wait() float64 {
+	s.computing.Wait()
+	if !s.counted && !slices.ContainsFunc(s.tasks, func(t *task) bool { return t.Rows == nil }) {
+		s.counted, s.rows = true, 0
+		for _, t := range s.tasks {
+			s.rows, s.bytes = s.rows+float64(t.rowsIn(exchange.AllParts)), s.bytes+t.Bytes
+		}
+	}
+	return s.rows
+}
+
+func (t *task) rowsIn(part int) (rows int64) {
+	for i, count := range t.Rows {
+		if part == i || part == exchange.AllParts {
+			rows += count
+		}
+	}
+	return rows
+}
+
+// input is a leaf that reads all of a stage, or each node's part.
+type input struct {
+	stage  *stage
+	output []*plan.Column
+	all    bool
+}
+
+func (n *input) Columns() []*plan.Column { return n.output }
+
+func (n *input) String() string {
+	if n.all {
+		return fmt.Sprintf("all rows of fragment %d", n.stage.number)
+	}
+	return fmt.Sprintf("this node's part of fragment %d", n.stage.number)
+}
+
+// of returns what the node at a place reads.
+func (n *input) of(part int) *exchange.Input {
+	s := n.stage
+	if n.all {
+		part = exchange.AllParts
+	}
+	read := &exchange.Input{Types: s.shape.Types, Part: part, InOrder: s.inOrder}
+	for _, t := range s.tasks {
+		if rows := t.rowsIn(part); rows > 0 {
+			read.Sources, read.Rows = append(read.Sources, exchange.Source{Peer: t.Peer, Output: s.shape.ID}), read.Rows+rows
+		}
+	}
+	return read
+}
+
+// start runs a piece once the stages that it reads have ended. hotOnly leaves out the nodes' shares.
+func (p *planner) start(c piece, keys []plan.Expr, hotOnly bool) *stage {
+	s := &stage{number: len(p.stages) + 1, node: c.node, columns: c.node.Columns(), keys: keys, inOrder: c.inOrder && keys == nil, onCache: p.pushesDown(c), rows: c.rows}
+	p.stages = append(p.stages, s)
+	exprs := plan.Exprs(s.columns)
+	if len(exprs) == 0 {
+		exprs = append(exprs, &plan.Literal{Of: types.Of(types.Boolean)})
+	}
+	s.shape = exchange.Shape{ID: fmt.Sprint(p.id, s.number), Types: plan.Types(plan.NewProject(nil, exprs...).Output), Parts: len(p.nodes), Part: exchange.AllParts, Hashed: keys != nil}
+	if keys != nil {
+		exprs = append(exprs, fragment.Hash(keys))
+	}
+	root, bytes := plan.NewProject(c.node, exprs...), int64(0)
+	plan.Any(root, func(leaf plan.Node) bool {
+		if n, ok := leaf.(*input); ok {
+			n.stage.wait()
+			n.stage.readBy(c.where == onAll, n.all)
+			bytes += n.stage.bytes
+		} else if n, ok := leaf.(*table); ok {
+			bytes += n.bytes()
+		}
+		return false
+	})
+	if c.hot {
+		p.check(p.startHere(s, root))
+	}
+	if !hotOnly {
+		p.check(p.startThere(s, root, c.where == onAll, bytes))
+	}
+	return s
+}
+
+func (p *planner) check(err error) {
+	if err != nil {
+		p.fail(err)
+	}
+}
+
+// pushesDown reports whether the cache nodes are to run a piece.
+func (p *planner) pushesDown(c piece) bool { return p.caches != nil && c.near && hasFiles(c.node) }
+
+// startHere runs the server's share.
+func (p *planner) startHere(s *stage, root plan.Node) error {
+	t, inputs := &task{}, &engine.Inputs{}
+	if s.tasks = append(s.tasks, t); p.isDry() {
+		return nil
+	}
+	start := time.Now()
+	sql, err := p.SQL(p.ctx, inputs, plan.Rewrite(root, func(leaf plan.Node) plan.Node {
+		switch n := leaf.(type) {
+		case *table:
+			return n.here()
+		case *input:
+			return p.relation(p.ctx, n.output, *n.of(0))
+		}
+		return nil
+	}))
+	if err != nil {
+		inputs.Release()
+		return err
+	}
+	s.computing.Add(1)
+	p.running.Go(func() {
+		defer s.computing.Done()
+		defer inputs.Release()
+		output, err := p.Exchange.Fill(p.ctx, p.Engine, sql, s.shape)
+		if p.check(err); err == nil {
+			p.mutex.Lock()
+			defer p.mutex.Unlock()
+			p.made, t.Report = append(p.made, output), fragment.Report{Counts: output.Counts, Took: time.Since(start)}
+		}
+	})
+	return nil
+}
+
+func (p *planner) relation(ctx context.Context, output []*plan.Column, read exchange.Input) plan.Node {
+	return &query.Relation{Output: output, Origin: "the rows from the warehouse " + p.Warehouse, Source: func(_ context.Context, inputs *engine.Inputs) (string, error) {
+		return p.Exchange.Table(ctx, inputs, read), nil
+	}}
+}
+
+// startThere gives a task to the lead or, if the piece is divided, to each node that has a share. bytes is the size of what they read.
+func (p *planner) startThere(s *stage, root plan.Node, divided bool, bytes int64) error {
+	const sortFactor = 32 // how many times its input a sort may take of a node's memory, of which the executor has about half
+	template, leaves, err := fragment.Spell(root, bytes*sortFactor > p.nodes[p.lead].MemoryBytes)
+	nodes := p.nodes
+	if s.onCache {
+		nodes, divided = p.caches, true
+	}
+	for i := 0; i < len(nodes) && err == nil; i++ {
+		if !divided && i != p.lead {
+			continue
+		}
+		job, busy := fragment.Task{Template: template, Leaves: make([]fragment.Leaf, len(leaves)), Output: s.shape, MemoryBytes: p.MemoryBytes}, !divided
+		for at, leaf := range leaves {
+			if n, ok := leaf.(*input); ok {
+				job.Leaves[at].Input = n.of(i)
+				busy = busy || !n.all && (job.Leaves[at].Input.Rows > 0 || !n.stage.counted)
+			} else if err == nil {
+				job.Leaves[at], err = leaf.(*table).share(nodes, i, s.onCache)
+				busy = busy || job.Leaves[at].Input == nil
+			}
+		}
+		// Rows that need not move stay with the node that has made them.
+		if s.inOrder || divided && !s.onCache {
+			job.Output.Part = i
+		}
+		if busy && err == nil {
+			p.send(s, nodes[i], job)
+		}
+	}
+	return err
+}
+
+func (p *planner) send(s *stage, node cluster.Node, job fragment.Task) {
+	t := &task{Node: node}
+	if s.tasks = append(s.tasks, t); p.isDry() {
+		return
+	}
+	visit := cache.VisitOf(p.ctx)
+	job.Ahead = visit.Ahead
+	s.computing.Add(1)
+	p.running.Go(func() {
+		computed := sync.OnceFunc(s.computing.Done)
+		defer computed()
+		ctx, end := node.While(p.ctx)
+		defer end()
+		err := p.Peers.Call(ctx, node.Peer, fragment.RunKind, job, func(message *flight.FlightData) error {
+			defer computed()
+			err := json.Unmarshal(message.AppMetadata, &t.Report)
+			visit.Found.Add(t.Found)
+			visit.Fetched.Add(t.Fetched)
+			return err
+		})
+		if errors.As(err, new(cluster.Unreachable)) {
+			p.Doubt(node)
+		}
+		p.check(err)
+	})
+}
+
+// gather brings all of a piece to the server.
+func (p *planner) gather(c piece) piece {
+	if c.where == onServer {
+		return c
+	}
+	c = p.copy(c)
+	s, read := c.stored.stage, *c.stored.of(0)
+	if s.readers = append(s.readers, "sent to the server"); !p.isDry() {
+		id := fmt.Sprint(p.id, "gathered", len(p.gathered))
+		output, err := p.Exchange.Gather(p.ctx, id, read)
+		if p.check(err); err == nil {
+			p.gathered, read.Sources = append(p.gathered, output), []exchange.Source{{Output: id}}
+		}
+	}
+	return piece{node: p.relation(p.statement, c.stored.output, read), where: onServer, rows: c.rows}
+}

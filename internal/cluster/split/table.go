@@ -1,0 +1,155 @@
+package split
+
+import (
+	"context"
+	"slices"
+
+	"github.com/freshetdb/freshet/internal/blob"
+	"github.com/freshetdb/freshet/internal/cluster"
+	"github.com/freshetdb/freshet/internal/cluster/exchange"
+	"github.com/freshetdb/freshet/internal/cluster/fragment"
+	"github.com/freshetdb/freshet/internal/engine"
+	"github.com/freshetdb/freshet/internal/external"
+	"github.com/freshetdb/freshet/internal/query"
+	"github.com/freshetdb/freshet/internal/scan"
+	"github.com/freshetdb/freshet/internal/sql/function"
+	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/types"
+)
+
+// table is a leaf of whose rows the server has some, and files the others.
+type table struct {
+	plan.Node
+	// hot is nil if the server has none.
+	hot   plan.Node
+	units []scan.Unit
+	// leaf returns the share of the units at some places. shares has those places for each node.
+	leaf   func(units []int) (fragment.Leaf, error)
+	shares [][]int
+}
+
+func (t *table) String() string { return plan.Describe(t.Node)[0] }
+
+func (t *table) here() plan.Node {
+	if t.hot == nil {
+		return &plan.Rows{Output: t.Columns()}
+	}
+	return t.hot
+}
+
+func (t *table) bytes() (bytes int64) {
+	for _, unit := range t.units {
+		bytes += unit.Bytes
+	}
+	return bytes
+}
+
+// share returns that of one of some nodes. A cache node has the files that it owns.
+func (t *table) share(nodes []cluster.Node, place int, onCache bool) (fragment.Leaf, error) {
+	var units []int
+	if onCache {
+		for i, unit := range t.units {
+			if cluster.Owner(unit.File, nodes) == place {
+				units = append(units, i)
+			}
+		}
+	} else {
+		if t.shares == nil {
+			t.shares = cluster.Divide(t.units, nodes)
+		}
+		units = t.shares[place]
+	}
+	if units == nil {
+		return fragment.Leaf{Input: &exchange.Input{Types: append(plan.Types(t.Columns()), types.Of(types.Boolean))}}, nil
+	}
+	return t.leaf(units)
+}
+
+func hasFiles(node plan.Node) bool {
+	return plan.Any(node, func(t *table) bool { return t.units != nil })
+}
+
+// local returns a piece that only the server can start.
+func (p *planner) local(node plan.Node) piece {
+	const unknownRows = 1000
+	rows := float64(unknownRows)
+	plan.EachScan(node, func(n *plan.Scan) {
+		rows = max(rows, float64(p.Transaction.Snapshot().Table(n.Table.ID).Visible.Len()))
+	})
+	plan.Any(node, func(n *plan.Files) bool { rows = max(rows, float64(n.Bytes)/64); return false })
+	return p.read(&table{Node: node, hot: node}, rows, rows)
+}
+
+// read returns the piece of a leaf that has so many rows, of a table that has so many in all.
+func (p *planner) read(t *table, rows, all float64) piece {
+	for _, column := range t.Columns() {
+		p.domain[column] = all
+	}
+	return p.spread(piece{node: t, hot: t.hot != nil, near: true, rows: rows})
+}
+
+func narrowed(n *plan.Scan, need columns) *plan.Scan {
+	narrow := &plan.Scan{Table: n.Table}
+	for i, column := range n.Output {
+		if need[column] {
+			narrow.Output, narrow.Ordinals = append(narrow.Output, column), append(narrow.Ordinals, n.Ordinals[i])
+		}
+	}
+	return narrow
+}
+
+func rowsOf(units []scan.Unit) (rows int64) {
+	for _, unit := range units {
+		rows += unit.Rows
+	}
+	return rows
+}
+
+// scan may leave out rows that fail the tests, and does not apply them.
+func (p *planner) scan(n *plan.Scan, tests []plan.Expr, need columns) piece {
+	n = narrowed(n, need)
+	if p.Transaction.Wrote(n.Table.ID) {
+		return p.local(n)
+	}
+	stored, read := p.Transaction.Snapshot().Table(n.Table.ID), query.ReadOf(n, tests)
+	t := &table{Node: n}
+	if stored.ColdFiles() != nil {
+		spread := p.Lake.Spread(stored, read)
+		t.units, t.leaf = spread.Units, func(units []int) (fragment.Leaf, error) {
+			store, err := p.Peers.Lend(p.ctx, spread.Link)
+			return fragment.Leaf{Cold: spread.Share(units, store)}, err
+		}
+	}
+	if p.meter != nil {
+		p.meter(int(rowsOf(t.units)))
+	}
+	if read.Hot = true; stored.Hot().Len() > 0 || t.units == nil {
+		t.hot = &query.Relation{Output: n.Output, Source: func(ctx context.Context, inputs *engine.Inputs) (string, error) {
+			return p.Transaction.Scan(ctx, inputs, read)
+		}}
+	}
+	return p.read(t, float64(stored.Hot().Len()+rowsOf(t.units)), float64(stored.Visible.Len()))
+}
+
+// external is scan for a table of an external catalog.
+func (p *planner) external(n *plan.External, tests []plan.Expr, need columns) piece {
+	narrow := &plan.External{ExternalTable: n.ExternalTable, Scan: narrowed(n.Scan, need), Local: n.Local}
+	var root plan.Node = narrow
+	if tests = slices.DeleteFunc(slices.Clone(tests), hasSubquery); len(tests) > 0 {
+		root = &plan.Filter{Input: narrow, Predicate: function.And(tests...)}
+	}
+	t := &table{Node: narrow}
+	p.check(query.EachExternal(root, func(_ *plan.External, want query.Want) error {
+		want.Rows = p.enough[n]
+		spread, err := n.Source.(*external.Reading).Spread(p.ctx, want, p.meter)
+		if err != nil {
+			return err
+		}
+		t.units, t.leaf = spread.Units, func(units []int) (fragment.Leaf, error) {
+			share, err := spread.Share(units, func(link *blob.Link) (blob.Address, error) { return p.Peers.Lend(p.ctx, link) })
+			return fragment.Leaf{External: share}, err
+		}
+		return nil
+	}))
+	return p.read(t, float64(rowsOf(t.units)), float64(rowsOf(t.units)))
+}
