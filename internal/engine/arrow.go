@@ -92,7 +92,10 @@ func (p *Packer) Append(c *Chunk, places []uint16) {
 
 func gather[T any](to *packed, from *vector, places []uint16) {
 	start, more := len(to.values), len(places)*int(layoutBytes[from.layout])
-	if to.values = slices.Grow(to.values, more)[:start+more]; more == 0 {
+	if start+more > cap(to.values) {
+		to.values = slices.Grow(to.values, 3*start+more) // append would grow in many small steps
+	}
+	if to.values = to.values[:start+more]; more == 0 {
 		return
 	}
 	target, source := unsafe.Slice((*T)(unsafe.Pointer(&to.values[start])), len(places)), elements[T](from.data)

@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -29,6 +30,8 @@ type Options struct {
 	SpillDir string
 	// Dirs are the only other directories that SQL may touch.
 	Dirs []string
+	// KeepsJoins keeps the joins inside a subquery that computes something from being ordered with those outside.
+	KeepsJoins bool
 }
 
 // Engine is one DuckDB instance. Its default database is scratch space in
@@ -62,7 +65,7 @@ func Open(options Options) (*Engine, error) {
 		// One query that trips an assertion would otherwise fail all others until a restart. The store itself replaces a file that a write has failed on.
 		"disable_database_invalidation": "true",
 		// It skips rows that a LIMIT needs: under an UNNEST, and where an OFFSET ends among NULLs.
-		"disabled_optimizers": "row_group_pruner",
+		"disabled_optimizers": "row_group_pruner" + map[bool]string{true: ",projection_pullup"}[options.KeepsJoins],
 		// The store decides when a column file is checkpointed.
 		"checkpoint_threshold": "1000TB",
 	} {
@@ -121,6 +124,13 @@ func WithMemory(ctx context.Context, bytes int64) context.Context {
 	return context.WithValue(ctx, memoryKey{}, bytes)
 }
 
+type unorderedKey struct{}
+
+// Unordered returns a context whose statements may give their rows in any order, and so from all threads at once.
+func Unordered(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unorderedKey{}, true)
+}
+
 // Close stops the engine. No statement may be running.
 func (e *Engine) Close() {
 	for len(e.idle) > 0 {
@@ -150,6 +160,7 @@ func Quote(text string) string {
 type pooled struct {
 	raw                     duckdb.Connection
 	aheadBytes, memoryBytes int64
+	unordered               bool
 }
 
 // connection is a borrowed connection whose statements end when its context does.
@@ -176,7 +187,7 @@ func (e *Engine) connect(ctx context.Context) (*connection, error) {
 		c.raw = raw
 	}
 	c.watch()
-	if err := c.limitMemory(); err != nil {
+	if err := cmp.Or(c.limitMemory(), c.order()); err != nil {
 		c.release()
 		return nil, err
 	}
@@ -192,6 +203,14 @@ func (c *connection) limitMemory() (err error) {
 		c.memoryBytes, err = bytes, c.exec(fmt.Sprintf("SET operator_memory_limit = '%dB'", bytes))
 	}
 	return err
+}
+
+func (c *connection) order() error {
+	if unordered := c.ctx.Value(unorderedKey{}) != nil && c.engine.threads > 1; unordered != c.unordered {
+		c.unordered = unordered
+		return c.exec(fmt.Sprint("SET SESSION preserve_insertion_order = ", !unordered))
+	}
+	return nil
 }
 
 // watch repeats its interrupt, because one that comes between two statements is forgotten.

@@ -137,7 +137,7 @@ func (m *Member) claim(dataDir string) (dir, name string, err error) {
 
 func (m *Member) open(config MemberConfig, dir string) error {
 	budget, space := config.Budget, disk.Space{FS: vfs.Default, Dir: dir}
-	executor, err := engine.Open(engine.Options{MemoryBytes: budget.EngineBytes, Threads: cores, SpillDir: filepath.Join(dir, spillDir), Dirs: []string{dir}})
+	executor, err := engine.Open(engine.Options{MemoryBytes: budget.EngineBytes, Threads: cores, SpillDir: filepath.Join(dir, spillDir), Dirs: []string{dir}, KeepsJoins: true})
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,8 @@ type Shape struct {
 	// If Hashed is set, a BIGINT after the columns chooses a row's part. Otherwise all go to Part, or for AllParts to each in turn.
 	Hashed bool
 	Part   int
+	// InOrder is set if the order of the rows, or of those that they are computed from, may count.
+	InOrder bool
 }
 
 func schemaMessage(schema *arrow.Schema) []byte {
@@ -49,6 +51,9 @@ func (e *Exchange) Fill(ctx context.Context, executor *engine.Engine, sql string
 	schema, query := engine.ArrowSchema(shape.Types), engine.Query{SQL: sql, Schema: shape.Types, Resting: true}
 	if shape.Hashed {
 		query.Schema = append(slices.Clip(shape.Types), types.Of(types.BigInt))
+	}
+	if !shape.InOrder {
+		ctx = engine.Unordered(ctx)
 	}
 	stream, err := executor.Start(ctx, query)
 	if err != nil {

@@ -8,8 +8,12 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/plan"
 )
 
-// A copy takes at most one part in copyShare of a node's memory.
-const copyShare = 16
+const (
+	// A copy takes at most one part in copyShare of a node's memory.
+	copyShare = 16
+	// A row in one more hash table costs as much as shuffling copyCost rows.
+	copyCost = 3
+)
 
 // side is one of two pieces whose rows meet where their keys are equal.
 type side struct {
@@ -122,7 +126,7 @@ func (p *planner) copyPays(small, large *side) bool {
 	case stays:
 		return p.isFew(small.piece)
 	}
-	return p.fits(small.piece) && (large.where == onOne || small.rows*float64(len(p.nodes)-1) <= large.rows)
+	return p.fits(small.piece) && (large.where == onOne || p.isFew(small.piece) || copyCost*small.rows*float64(len(p.nodes)-1) <= large.rows)
 }
 
 // matching guesses which part of a side's rows have a key that another has.
@@ -138,7 +142,7 @@ func (p *planner) matching(s, other *side) float64 {
 // thin leaves out the rows of a large side whose keys a small one, which is stored, lacks. That pays before they are sent.
 func (p *planner) thin(large, small *side) {
 	part := p.matching(large, small)
-	if large.keys == nil || large.stored != nil || part > 0.5 || !p.fits(small.piece) || !large.hot && small.rows*float64(len(p.nodes)) > large.rows {
+	if large.keys == nil || large.stored != nil || part > 0.5 || !p.fits(small.piece) || !large.hot && copyCost*small.rows*float64(len(p.nodes)) > large.rows {
 		return
 	}
 	keys, tests := &input{small.stored.stage, plan.NewProject(nil, plan.Exprs(small.stored.output)...).Output, true}, []plan.Expr(nil)

@@ -48,6 +48,8 @@ type knowledge struct {
 	enough map[plan.Node]int64
 	// domain has, for a column, about the most values that it can have.
 	domain map[*plan.Column]float64
+	// bounds has the least and the highest of them, where those are known.
+	bounds map[*plan.Column][2]float64
 
 	outside  map[plan.Node]columns
 	sendable map[*plan.Call]bool
@@ -56,7 +58,7 @@ type knowledge struct {
 func learn(root plan.Node) knowledge {
 	k := knowledge{
 		uses: map[*plan.CommonTable]int{}, common: map[*plan.CommonTable]piece{}, answers: map[plan.Node]piece{}, enough: map[plan.Node]int64{},
-		domain: map[*plan.Column]float64{}, outside: map[plan.Node]columns{}, sendable: map[*plan.Call]bool{},
+		domain: map[*plan.Column]float64{}, bounds: map[*plan.Column][2]float64{}, outside: map[plan.Node]columns{}, sendable: map[*plan.Call]bool{},
 	}
 	plan.Rewrite(root, func(node plan.Node) plan.Node {
 		if n, ok := node.(*plan.Shared); ok {
@@ -194,30 +196,4 @@ func (k *knowledge) isPortable(node plan.Node) bool {
 		}
 		return inputsOf(node) == nil || !k.canSend(exprsOf(node)...)
 	})
-}
-
-func (k *knowledge) domainOf(e plan.Expr, rows float64) (most float64) {
-	for column := range k.used(e) {
-		known, found := k.domain[column]
-		if !found {
-			known = rows
-		}
-		most = max(most, known)
-	}
-	return max(most, 1)
-}
-
-// passing guesses which part of the rows meets a condition.
-func passing(test plan.Expr) float64 {
-	call, ok := test.(*plan.Call)
-	switch {
-	case !ok:
-	case call.Function.Name == plan.Equal, call.Function.Name == plan.IsNull, call.Function.Name == "like":
-		return 0.1
-	case call.Function.Name == plan.InList:
-		return min(0.1*float64(len(call.Args)-1), 0.5)
-	case call.Function.Name == "not", call.Function.Name == "<>":
-		return 0.9
-	}
-	return 0.5
 }

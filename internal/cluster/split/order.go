@@ -6,6 +6,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/types"
 )
 
 // A filtered relation is measured at once if the largest one of its join has smallFactor times its rows.
@@ -146,7 +147,7 @@ func (g *graph) measureSmall() {
 	}
 	for i, c := range g.pieces {
 		if c.where == onAll && base(c)*smallFactor <= largest {
-			g.pieces[i] = g.store(c, nil)
+			g.pieces[i] = g.store(c, g.likelyKey(c))
 		}
 	}
 	for i, c := range g.pieces {
@@ -154,6 +155,34 @@ func (g *graph) measureSmall() {
 			g.pieces[i] = g.measure(c, nil)
 		}
 	}
+}
+
+// likelyKey returns the piece's member of the class that has most values; nil if it has none.
+func (g *graph) likelyKey(c piece) (keys []plan.Expr) {
+	most := 0.0
+	for i, member := range g.membersIn(c) {
+		if member != nil && g.sizes[i] > most {
+			keys, most = []plan.Expr{member}, g.sizes[i]
+		}
+	}
+	return keys
+}
+
+// membersIn returns, for each class, one that a piece has the columns of, or nil.
+func (g *graph) membersIn(c piece) []plan.Expr {
+	its, members := setOf(c.node.Columns()), make([]plan.Expr, len(g.classes))
+	for i, class := range g.classes {
+		if at := slices.IndexFunc(class, func(e plan.Expr) bool { return g.used(e).within(its) }); at >= 0 {
+			members[i] = class[at]
+		}
+	}
+	return members
+}
+
+// fenced returns joins as a subquery that computes something; see engine.Options.
+func fenced(node plan.Node) plan.Node {
+	fence := &plan.Literal{Of: types.Of(types.Boolean)}
+	return plan.Pick(&plan.Project{Input: node, Output: append(slices.Clip(node.Columns()), plan.NewColumn(fence)), Exprs: append(plan.Exprs(node.Columns()), fence)}, node.Columns())
 }
 
 // between returns two pieces as sides, with a pair of keys for each class that both have a member of, and guesses the rows of their join.
@@ -172,13 +201,7 @@ func (g *graph) between(left, right piece, has [2][]plan.Expr) (a, b *side, rows
 func (g *graph) joinNext() {
 	members := make([][]plan.Expr, len(g.pieces))
 	for i, c := range g.pieces {
-		its := setOf(c.node.Columns())
-		for _, class := range g.classes {
-			members[i] = append(members[i], nil)
-			if at := slices.IndexFunc(class, func(e plan.Expr) bool { return g.used(e).within(its) }); at >= 0 {
-				members[i][len(members[i])-1] = class[at]
-			}
-		}
+		members[i] = g.membersIn(c)
 	}
 	var best struct {
 		a, b *side
@@ -203,8 +226,13 @@ func (g *graph) joinNext() {
 		return
 	}
 	joined := g.join(plan.InnerJoin, best.a.piece, best.b.piece, g.conditions(best.a, best.b))
+	joined = joined.only(g.needed())
 	joined.rows = best.rows
-	g.pieces[best.i], g.pieces = joined.only(g.needed()), slices.Delete(g.pieces, best.j, best.j+1)
+	// The executor knows nothing of the values in other fragments' rows, and so would choose worse orders.
+	if len(g.stages) > 0 {
+		joined = joined.then(fenced(joined.node))
+	}
+	g.pieces[best.i], g.pieces = joined, slices.Delete(g.pieces, best.j, best.j+1)
 }
 
 // conditions takes those of the join of two sides from the pending ones, and adds the equalities that only follow from others.

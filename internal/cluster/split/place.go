@@ -108,13 +108,10 @@ func (p *planner) filter(c piece, tests []plan.Expr) piece {
 	if plain != nil {
 		c = c.then(&plan.Filter{Input: c.node, Predicate: function.And(plain...)})
 	}
-	for _, test := range plain {
-		c.rows *= passing(test)
-	}
+	c.rows *= p.passingAll(plain)
 	for _, test := range nested {
-		if in, ok := test.(*plan.Subquery); ok && in.Kind == plan.In && c.where != onServer && p.canMove(in) && p.isKey(in.Operand) && p.readsTables(in.Query) {
-			column := in.Query.Columns()[0]
-			c = p.join(plan.SemiJoin, c, p.place(in.Query, nil, columns{column: true}), []plan.Expr{function.Equal(in.Operand, column)})
+		if joined, ok := p.asJoin(c, test); ok {
+			c = joined
 			continue
 		}
 		input, supplied := p.supplied(c, &plan.Filter{Predicate: test})

@@ -101,13 +101,22 @@ func (n *input) of(part int) *exchange.Input {
 
 // start runs a piece once the stages that it reads have ended. hotOnly leaves out the nodes' shares.
 func (p *planner) start(c piece, keys []plan.Expr, hotOnly bool) *stage {
-	s := &stage{number: len(p.stages) + 1, node: c.node, columns: c.node.Columns(), keys: keys, inOrder: c.inOrder && keys == nil, onCache: p.pushesDown(c), rows: c.rows}
+	s := &stage{number: len(p.stages) + 1, node: c.node, columns: c.node.Columns(), keys: keys, inOrder: c.inOrder && keys == nil, onCache: !hotOnly && p.pushesDown(c), rows: c.rows}
 	p.stages = append(p.stages, s)
 	exprs := plan.Exprs(s.columns)
 	if len(exprs) == 0 {
 		exprs = append(exprs, &plan.Literal{Of: types.Of(types.Boolean)})
 	}
 	s.shape = exchange.Shape{ID: fmt.Sprint(p.id, s.number), Types: plan.Types(plan.NewProject(nil, exprs...).Output), Parts: len(p.nodes), Part: exchange.AllParts, Hashed: keys != nil}
+	s.shape.InOrder = plan.Any(c.node, func(node plan.Node) bool {
+		switch n := node.(type) {
+		case *input:
+			return n.stage.inOrder
+		case *plan.Sort, *plan.Ordered, *plan.Series, *plan.Values:
+			return true
+		}
+		return false
+	})
 	if keys != nil {
 		exprs = append(exprs, fragment.Hash(keys))
 	}

@@ -9,6 +9,44 @@ import (
 
 // A subquery stays in the expression that has it, for each node's executor to take apart. What is planned here is that the node has the rows for that.
 
+// asJoin filters a piece by a semi join or an anti join, if the test is an IN, or an EXISTS that only compares with outer columns.
+func (p *planner) asJoin(c piece, test plan.Expr) (piece, bool) {
+	kind := plan.SemiJoin
+	if call, ok := test.(*plan.Call); ok && call.Function.Name == "not" {
+		kind, test = plan.AntiJoin, call.Args[0]
+	}
+	subquery, ok := test.(*plan.Subquery)
+	if !ok || c.where == onServer || !p.readsTables(subquery.Query) {
+		return c, false
+	} else if subquery.Kind == plan.In && kind == plan.SemiJoin && p.canMove(subquery) && p.isKey(subquery.Operand) {
+		column := subquery.Query.Columns()[0]
+		return p.join(kind, c, p.place(subquery.Query, nil, columns{column: true}), []plan.Expr{function.Equal(subquery.Operand, column)}), true
+	}
+	filter, ok := unprojected(subquery.Query).(*plan.Filter)
+	if !ok || subquery.Kind != plan.Exists || len(p.outer(filter.Input)) > 0 {
+		return c, false
+	}
+	own, on := p.ownTests(filter)
+	keys, _ := p.keysOf(on, setOf(c.node.Columns()), setOf(filter.Columns()))
+	if keys == nil || slices.ContainsFunc(on, func(e plan.Expr) bool { return hasSubquery(e) || !p.canMove(e) }) {
+		return c, false
+	}
+	return p.join(kind, c, p.place(filter.Input, own, p.used(on...)), on), true
+}
+
+func unprojected(node plan.Node) plan.Node {
+	if project, ok := node.(*plan.Project); ok {
+		return unprojected(project.Input)
+	}
+	return node
+}
+
+// ownTests returns those of a filter that its input can take by itself, and the others.
+func (p *planner) ownTests(n *plan.Filter) (own, others []plan.Expr) {
+	its := setOf(n.Input.Columns())
+	return sift(p.factored(plan.Conjuncts(n.Predicate)), func(test plan.Expr) bool { return p.canMove(test) && p.used(test).within(its) })
+}
+
 // supplied returns an operator with expressions that can be computed over a piece, which may have moved for that. The operator's input is left as it was.
 func (p *planner) supplied(c piece, node plan.Node) (piece, plan.Node) {
 	if c.where == onServer || !p.canSend(exprsOf(node)...) {
@@ -30,12 +68,8 @@ func (p *planner) supply(outer *side, e plan.Expr) plan.Expr {
 		if subquery.Operand != nil {
 			made.Operand = p.supply(outer, subquery.Operand)
 		}
-		for subquery.Kind == plan.Exists {
-			project, ok := made.Query.(*plan.Project)
-			if need = (columns{}); !ok {
-				break
-			}
-			made.Query = project.Input
+		if subquery.Kind == plan.Exists {
+			made.Query, need = unprojected(made.Query), columns{}
 		}
 		if len(p.outer(made.Query)) > 0 {
 			made.Query = p.inside(outer, made.Query, need)
@@ -81,8 +115,7 @@ func (p *planner) inside(outer *side, node plan.Node, need columns) plan.Node {
 	}
 	below := need.and(p.used(exprsOf(node)...))
 	if n, ok := node.(*plan.Filter); ok && len(p.outer(n.Input)) == 0 {
-		own := setOf(n.Input.Columns())
-		down, up := sift(p.factored(plan.Conjuncts(n.Predicate)), func(test plan.Expr) bool { return p.canMove(test) && p.used(test).within(own) })
+		down, up := p.ownTests(n)
 		input := p.fetched(outer, n.Input, down, up, need.and(p.used(up...)))
 		return &plan.Filter{Input: input, Predicate: p.supply(outer, function.And(up...))}
 	}
@@ -105,7 +138,7 @@ func (p *planner) fetched(outer *side, node plan.Node, tests, conditions []plan.
 	} else {
 		outer.keys, inner.keys = p.keysOf(conditions, setOf(outer.node.Columns()), setOf(node.Columns()))
 		p.meet(outer, inner)
-		outer.pinned = outer.pinned || inner.stored == nil || !inner.stored.all
+		outer.near, outer.pinned = false, outer.pinned || inner.stored == nil || !inner.stored.all
 	}
 	return plan.Pick(inner.node, kept(node, need))
 }

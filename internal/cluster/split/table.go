@@ -120,6 +120,9 @@ func (p *planner) scan(n *plan.Scan, tests []plan.Expr, need columns) piece {
 			return fragment.Leaf{Cold: spread.Share(units, store)}, err
 		}
 	}
+	if rowsOf(t.units) > stored.Hot().Len() {
+		p.learnBounds(n, read.Prune(stored.ColdFiles()))
+	}
 	if p.meter != nil {
 		p.meter(int(rowsOf(t.units)))
 	}

@@ -21,7 +21,7 @@ type Halves struct {
 func HalvesOf(n *plan.Aggregate, apart func(plan.Expr) bool) (h Halves, ok bool) {
 	h = Halves{First: &plan.Aggregate{Input: n.Input, Groups: slices.Clone(n.Groups)}, Second: &plan.Aggregate{Sets: n.Sets}}
 	isKept := func(m plan.Measure) bool {
-		return m.Distinct && (m.Primitive != plan.Count && m.Primitive != plan.Sum || n.Sets != nil || !apart(m.Arg))
+		return m.Distinct && (!AddsUp(m) || n.Sets != nil || !apart(m.Arg))
 	}
 	place := func(e plan.Expr) int {
 		return slices.IndexFunc(h.First.Groups, func(group plan.Expr) bool { return plan.Same(group, e) })
@@ -61,6 +61,9 @@ func HalvesOf(n *plan.Aggregate, apart func(plan.Expr) bool) (h Halves, ok bool)
 	}
 	return h, len(n.Output) > 0
 }
+
+// AddsUp reports whether a measure of distinct values is the sum of those of parts that have none in common.
+func AddsUp(m plan.Measure) bool { return m.Primitive == plan.Count || m.Primitive == plan.Sum }
 
 func measurerOf(n *plan.Aggregate) Measurer {
 	return func(m plan.Measure) plan.Expr {
