@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -106,10 +105,10 @@ func (c *clusterBench) used() (cpu []time.Duration) {
 	return cpu
 }
 
-func (c *clusterBench) measure(db *sql.DB, queries ...string) (spent cost, err error) {
+func (c *clusterBench) measure(queries ...string) (spent cost, err error) {
 	before, start := c.used(), time.Now()
 	for _, query := range queries {
-		err = cmp.Or(err, drain(db, query))
+		err = cmp.Or(err, drain(c.db, query))
 	}
 	spent = cost{time.Since(start), c.used()}
 	for i := range before {
@@ -118,10 +117,10 @@ func (c *clusterBench) measure(db *sql.DB, queries ...string) (spent cost, err e
 	return spent, err
 }
 
-// best returns the cheapest of three runs.
+// best returns the cheaper of two runs.
 func (c *clusterBench) best(queries ...string) (least cost, _ error) {
-	for range 3 {
-		spent, err := c.measure(c.db, queries...)
+	for range 2 {
+		spent, err := c.measure(queries...)
 		if err != nil {
 			return least, err
 		} else if least.cpu == nil || spent.total() < least.total() {
@@ -131,18 +130,19 @@ func (c *clusterBench) best(queries ...string) (least cost, _ error) {
 	return least, nil
 }
 
-// settle runs the queries, and waits for the copies that the nodes then make, until they make no more.
+// settle runs the queries twice, and each time waits for the copies that the nodes then make.
 func (c *clusterBench) settle() error {
 	const pause, idle = 2 * time.Second, 200 * time.Millisecond
-	for busy := true; busy; {
-		if _, err := c.measure(c.db, slices.Concat(c.queries, c.queries)...); err != nil {
-			return err
-		}
-		for busy = false; ; busy = true {
-			before := cost{cpu: c.used()}
-			if time.Sleep(pause); (cost{cpu: c.used()}).total()-before.total() < idle {
-				break
+	for range 2 {
+		for i, query := range c.queries {
+			if err := rig.AgreeOn(query, c.db, c.peer); err != nil {
+				return fmt.Errorf("query %d: %w", i+1, err)
 			}
+		}
+		for busy := true; busy; {
+			before := cost{cpu: c.used()}
+			time.Sleep(pause)
+			busy = (cost{cpu: c.used()}).total()-before.total() > idle
 		}
 	}
 	return nil
@@ -163,11 +163,13 @@ func (c *clusterBench) divide() error {
 		if err := cmp.Or(c.scale(0), c.scale(count)); err != nil {
 			return err
 		}
-		first, err := c.measure(c.db, scans...)
+		first, err := c.measure(scans...)
 		if report("scans, from the store", first); err != nil {
 			return err
 		}
-		if err := c.settle(); err != nil {
+		first, err = c.measure(c.queries...)
+		report("TPC-H, first run", first)
+		if err = cmp.Or(err, c.settle()); err != nil {
 			return err
 		}
 		warm, err := c.best(scans...)
@@ -178,7 +180,7 @@ func (c *clusterBench) divide() error {
 		all := cost{cpu: make([]time.Duration, count+1)}
 		for i, query := range c.queries {
 			spent, err := c.best(query)
-			if err = cmp.Or(err, rig.AgreeOn(query, c.db, c.peer)); err != nil {
+			if err != nil {
 				return fmt.Errorf("query %d: %w", i+1, err)
 			}
 			all.wall += spent.wall
@@ -191,30 +193,26 @@ func (c *clusterBench) divide() error {
 	return nil
 }
 
-// scaleOut goes from two nodes to four, without a shared cache and then behind a warm one.
+// scaleOut goes from two nodes to four, behind a warm cache of two.
 func (c *clusterBench) scaleOut() error {
-	for _, caches := range []int{0, 2} {
-		for range caches {
-			node, err := c.join("cache")
-			if err != nil {
-				return err
-			}
-			defer node.Kill()
-		}
-		if err := cmp.Or(c.scale(0), c.scale(2), c.settle()); err != nil {
-			return err
-		}
-		before := c.requests.Load()
-		started, err := timed(func() error { return cmp.Or(c.scale(3), drain(c.db, c.queries[5])) })
-		if err = cmp.Or(err, c.scale(4)); err != nil {
-			return err
-		}
-		spent, err := c.measure(c.db, c.queries...)
-		fmt.Printf("from 2 nodes to 4, with %d cache nodes: a new node has done its part of a scan %.2f s after its start; the first TPC-H takes %.2f s; %d requests to the store\n",
-			caches, started.Seconds(), spent.wall.Seconds(), c.requests.Load()-before)
+	for range 2 {
+		node, err := c.join("cache")
 		if err != nil {
 			return err
 		}
+		defer node.Kill()
 	}
-	return nil
+	before := c.requests.Load()
+	if err := cmp.Or(c.scale(0), c.scale(2), c.settle()); err != nil {
+		return err
+	}
+	warm := c.requests.Load()
+	started, err := timed(func() error { return cmp.Or(c.scale(3), drain(c.db, c.queries[5])) })
+	if err = cmp.Or(err, c.scale(4)); err != nil {
+		return err
+	}
+	spent, err := c.measure(c.queries...)
+	fmt.Printf("behind two cache nodes, warming two compute nodes takes %d requests to the store\n", warm-before)
+	fmt.Printf("a third has done its part of query 6 %.2f s after its start; with a fourth, TPC-H takes %.2f s and %d requests\n", started.Seconds(), spent.wall.Seconds(), c.requests.Load()-warm)
+	return err
 }

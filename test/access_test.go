@@ -62,13 +62,14 @@ func overHTTP(s *server, user, password, statement string) (string, uint16) {
 
 var ways = []way{overMySQL(false), overMySQL(true), overHTTP}
 
-// guarded is a database, a role, a user and a resource group whose names all start with $. Each of its names and values has "zq".
+// guarded is a database, a role, a user, a resource group and a warehouse whose names all start with $. Each of its names and values has "zq".
 var guarded = []string{
 	"CREATE DATABASE $",
 	"CREATE TABLE $.zqt (zqk INT, zqv STRING) PRIMARY KEY (zqk) PARTITION BY (zqk)", "INSERT INTO $.zqt VALUES (1, 'zq')",
 	"CREATE TABLE $.zqm (zqk INT PRIMARY KEY, zqv INT)", "CREATE TABLE $.zqgone (zqk INT)", "DROP TABLE $.zqgone",
 	"CREATE VIEW $.zqw AS SELECT zqk FROM $.zqt", "CREATE MATERIALIZED VIEW $.zqc AS SELECT zqv, count(*) FROM $.zqt GROUP BY zqv",
 	"CREATE USER $ IDENTIFIED BY 'zq'", "CREATE ROLE $", "GRANT SELECT ON $.zqt TO $", `CREATE RESOURCE GROUP $ TO (user = '$') WITH ("concurrency_limit" = "9")`,
+	"CREATE WAREHOUSE $",
 }
 
 // needs has each kind of statement, and all that must be granted for it.
@@ -124,6 +125,12 @@ var needs = [][]string{
 	{"ALTER RESOURCE GROUP $ DROP ALL", "ALTER ON RESOURCE GROUP $"},
 	{"DROP RESOURCE GROUP $", "DROP ON ALL RESOURCE GROUPS"},
 	{"SHOW RESOURCE GROUP $", "USAGE ON RESOURCE GROUP $"},
+	{"CREATE WAREHOUSE $x", "CREATE WAREHOUSE ON SYSTEM"},
+	{"SUSPEND WAREHOUSE $", "ALTER ON WAREHOUSE $"},
+	{"DROP WAREHOUSE $", "DROP ON ALL WAREHOUSES"},
+	{"SELECT /*+ SET_VAR(warehouse = '$') */ 1", "USAGE ON WAREHOUSE $"},
+	{"SHOW COMPUTE NODES", "OPERATE ON SYSTEM"},
+	{"SUBMIT TASK SCHEDULE EVERY (INTERVAL 9 DAY) AS INSERT INTO $.zqm VALUES (1, 1)", "INSERT ON $.zqm"},
 	{"ALTER TABLE $.zqt MOVE PARTITION (*) TO COLD", "ALTER ON $.zqt"},
 	{"DROP STORAGE VOLUME IF EXISTS $", "DROP ON ALL STORAGE VOLUMES"},
 	{"DESC STORAGE VOLUME builtin_storage_volume", "USAGE ON ALL STORAGE VOLUMES"},

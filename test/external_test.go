@@ -141,7 +141,7 @@ func (s *server) fromREST(address string, b *bucket, more string) string {
 }
 
 func TestExternalScansAgreeWithOurOwn(t *testing.T) {
-	for name, option := range map[string]func(*node.Config){"held": cacheOf(1 << 30), "streamed": cacheOf(node.MinCacheBytes), "copied": func(c *node.Config) { c.Budget.Lake.CopyRows = 1 }} {
+	for name, option := range map[string]func(*node.Config){"held": cacheOf(1 << 30), "streamed": cacheOf(node.MinCacheBytes), "copied": func(c *node.Config) { c.Budget.Lake.CopyRows = 1 }, "on nodes": func(c *node.Config) { c.ClusterToken, c.CacheBytes = rig.Token, node.MinCacheBytes }} {
 		t.Run(name, func(t *testing.T) {
 			s, h, db := withHive(t, "", option)
 			const columns = "n, CAST(n * 0.25 AS DECIMAL(20, 2)) AS m, md5(CAST(n AS VARCHAR)) AS s, CAST(n % 5 AS VARCHAR) AS few, n % 1000 AS k"
@@ -152,6 +152,9 @@ func TestExternalScansAgreeWithOurOwn(t *testing.T) {
 			}
 			check(t, rig.Exec(db, append(h.asDefault(), "CREATE TABLE t AS SELECT * FROM lake.d.t", "ALTER TABLE t PUBLISH", s.fromREST(s.URL, h.bucket, ""))...))
 			equal(t, ask(t, db, "SELECT count(*), sum(n), max(s) = max(md5(n)), sum(p) FROM t"), "160000 12799920000 1 17000")
+			if name == "on nodes" {
+				s.scale(2, "--cache-size=4MiB")
+			}
 			random := rand.New(rand.NewPCG(1, 2))
 			agree := func() {
 				n := random.IntN(161000)

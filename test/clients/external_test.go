@@ -49,6 +49,12 @@ func TestTablesReadAsTheirWritersReadThem(t *testing.T) {
 	t.Cleanup(metastore.Stop)
 	startHDFS(t, o.hdfs, false)
 	o.server, o.metastore = startAlone(t), metastore.URL
+	check(t, rig.Exec(o.db, "CREATE WAREHOUSE w"))
+	for range 2 {
+		node, err := rig.Join(rig.NodeCommand(binary, "compute", o.URL, t.TempDir(), "--warehouse=w", "--memory-limit=1GiB"))
+		check(t, err)
+		t.Cleanup(node.Kill)
+	}
 	// The first address is down.
 	for name, kind := range map[string]string{"hive": `"type" = "hive"`, "iceberg": `"type" = "iceberg", "iceberg.catalog.type" = "hive"`} {
 		check(t, rig.Exec(o.db, fmt.Sprintf(`CREATE EXTERNAL CATALOG %s PROPERTIES (%s, "hive.metastore.uris" = "thrift://%s,%s", "metastore_cache_ttl_sec" = "0",
@@ -105,8 +111,14 @@ func canonical(rows [][]string) (lines []string) {
 	return lines
 }
 
-// expectRows compares those of a query with a writer's, of which there must be some.
+// expectRows compares those of a query with a writer's, of which there must be some. It runs on the server, and then on compute nodes.
 func (o *outside) expectRows(query string, theirs [][]string) {
+	o.t.Helper()
+	o.compare(query, theirs)
+	o.compare(strings.Replace(query, "SELECT", "SELECT /*+ SET_VAR(warehouse = 'w') */", 1), theirs)
+}
+
+func (o *outside) compare(query string, theirs [][]string) {
 	o.t.Helper()
 	ours, err := rig.Fetch(o.db, query)
 	got, want := canonical(ours), canonical(theirs)
