@@ -29,14 +29,14 @@ linters:
             - {pkg: github.com/freshetdb/freshet/test, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/bench, desc: imports point down}
         below-node:
-          files: ["**/internal/demo/**", "**/internal/shell/**", "**/internal/upload/**", "**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**",
+          files: ["**/internal/demo/**", "**/internal/shell/**", "**/internal/upload/**", "**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**",
             "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
             "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/node, desc: imports point down}
         below-terminal:
-          files: ["**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**",
+          files: ["**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**",
             "**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**",
             "**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**",
             "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
@@ -45,18 +45,22 @@ linters:
             - {pkg: github.com/freshetdb/freshet/internal/shell, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/upload, desc: imports point down}
         below-server:
-          files: ["**/internal/session/**", "**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**",
+          files: ["**/internal/session/**", "**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**",
             "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**",
             "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**",
             "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/server, desc: imports point down}
         below-session:
-          files: ["**/internal/system/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
+          files: ["**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
             "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/session, desc: imports point down}
+        below-cluster:
+          files: ["**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**"]
+          deny:
+            - {pkg: github.com/freshetdb/freshet/internal/cluster, desc: imports point down}
         below-cube:
           files: ["**/internal/query/**", "**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**",
             "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**",
@@ -67,6 +71,7 @@ linters:
             - {pkg: github.com/freshetdb/freshet/internal/warm, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/external, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/scan, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/cluster, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/system, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/workload, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/audit, desc: imports point down}

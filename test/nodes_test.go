@@ -288,3 +288,14 @@ func TestOnlyWhoHasTheTokenJoins(t *testing.T) {
 	defer stranger.Close()
 	contains(t, fmt.Sprint(stranger.Call(t.Context(), cluster.Peer{Address: s.nodes[0].RPCAddress}, fragment.RunKind, fragment.Task{}, nil)), "is not the server's")
 }
+
+func TestNodesFromCopiesOfOneDirectory(t *testing.T) {
+	s, _, db := withSales(t)
+	for range 2 {
+		dir := t.TempDir()
+		check(t, errors.Join(os.Mkdir(dir+"/node-1", 0o700), os.WriteFile(dir+"/node-1/name", []byte("twin"), 0o600)))
+		s.joinAll(1, "--data", dir)
+	}
+	const query = "SELECT sum(id), count(DISTINCT item) FROM sales"
+	equal(t, ask(t, session(t, db, "SET WAREHOUSE w"), query), ask(t, db, query))
+}

@@ -101,7 +101,7 @@ func (a *Agent) send(ctx context.Context, beat Beat) (reply Reply, err error) {
 	a.Peers.server.Store(new(net.JoinHostPort(host, strconv.Itoa(reply.RPCPort))))
 	a.s3.Store(&url.URL{Scheme: server.Scheme, Host: net.JoinHostPort(host, strconv.Itoa(reply.S3Port))})
 	// A node that always counts itself passes a fetch on only to one with a better claim, so none comes back.
-	if beat.Warehouse == "" && !slices.ContainsFunc(reply.Ring, func(p Peer) bool { return p.Name == beat.Name }) {
+	if beat.Warehouse == "" && !slices.ContainsFunc(reply.Ring, func(p Peer) bool { return p.Instance == beat.Instance }) {
 		reply.Ring = append(reply.Ring, beat.Peer)
 	}
 	a.follow(reply.Ring)

@@ -39,8 +39,8 @@ const (
 
 // Peer is a process of the cluster. The zero value is the server.
 type Peer struct {
-	// Name stays with a node's data directory.
-	Name, Address string
+	// Name stays with a node's data directory, and so with a copy of that. Instance is new at each start.
+	Name, Instance, Address string
 }
 
 func (p Peer) String() string {
@@ -53,7 +53,7 @@ func (p Peer) String() string {
 // Peers calls the other processes. Each call is a DoGet of Arrow Flight, whose ticket is a kind and a sealed request.
 type Peers struct {
 	Secret *Secret
-	// Self is the name of this process.
+	// Self is the instance of this process.
 	Self string
 
 	transport   credentials.TransportCredentials

@@ -26,8 +26,7 @@ func Protocol() string { return "1, " + engine.Version() }
 // Beat is what a node says of itself.
 type Beat struct {
 	Peer
-	// Instance is new at each start.
-	Instance, Protocol string
+	Protocol string
 	// Warehouse is empty for a node of the shared cache.
 	Warehouse        string
 	Secure           bool

@@ -64,7 +64,7 @@ func (p *Peers) Relay(ctx context.Context, link *blob.Link, object blob.Object, 
 	if offset >= stripeBytes {
 		key += " " + strconv.FormatInt(offset/stripeBytes, 10)
 	}
-	if owner := Owner(key, ring); owner >= 0 && ring[owner].Name != p.Self {
+	if owner := Owner(key, ring); owner >= 0 && ring[owner].Instance != p.Self {
 		leased, end := ring[owner].While(ctx)
 		err := p.fetch(leased, ring[owner].Peer, request, into, at)
 		if end(); err == nil || ctx.Err() != nil || fault.Is(err, fault.Stale) {

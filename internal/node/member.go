@@ -91,7 +91,7 @@ func (m *Member) start(config MemberConfig) error {
 	transport := &http.Transport{TLSClientConfig: trust, DisableCompression: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: requestTimeout / 2, ExpectContinueTimeout: time.Second}
 	m.onClose(transport.CloseIdleConnections)
 	m.About = cluster.Beat{Name: name, Instance: rand.Text(), Protocol: cluster.Protocol(), Warehouse: config.Warehouse, Secure: secure != nil, Cores: cores, Started: time.Now(), MemoryBytes: config.Budget.Bytes}
-	m.Agent = &cluster.Agent{Peers: cluster.NewPeers(secret, name, trust), Servers: servers, Web: &http.Client{Transport: transport}, Beat: m.beat, Logger: config.Logger}
+	m.Agent = &cluster.Agent{Peers: cluster.NewPeers(secret, m.About.Instance, trust), Servers: servers, Web: &http.Client{Transport: transport}, Beat: m.beat, Logger: config.Logger}
 	m.onClose(m.Peers.Close)
 	if err := m.open(config, dir); err != nil {
 		return err
@@ -228,7 +228,17 @@ func (m *Member) serveWeb(config MemberConfig, secure *tls.Config, port int, fla
 	} else if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
-	web := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: keepAlive, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn)}
+	var open atomic.Int64
+	web := &http.Server{
+		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: keepAlive, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
+		ConnState: func(connection net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				open.Add(-1)
+			} else if state == http.StateNew && open.Add(1) > DefaultConnections {
+				_ = connection.Close()
+			}
+		},
+	}
 	go func() { _ = web.Serve(listener) }() // it ends with the listener
 	m.onClose(func() { shutDown(web) })
 	return address.Port, nil

@@ -51,7 +51,7 @@ func TestTablesReadAsTheirWritersReadThem(t *testing.T) {
 	o.server, o.metastore = startAlone(t), metastore.URL
 	check(t, rig.Exec(o.db, "CREATE WAREHOUSE w"))
 	for range 2 {
-		node, err := rig.Join(rig.NodeCommand(binary, "compute", o.URL, t.TempDir(), "--warehouse=w", "--memory-limit=1GiB"))
+		node, err := rig.Join(rig.NodeCommand(binary, "compute", o.url, t.TempDir(), "--warehouse=w", "--memory-limit=1GiB"))
 		check(t, err)
 		t.Cleanup(node.Kill)
 	}

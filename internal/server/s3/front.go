@@ -38,6 +38,7 @@ var errUnread = errors.New("the cache cannot read the object")
 
 // ServeHTTP implements http.Handler.
 func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	allow(w, r.ContentLength)
 	reader, err := f.pass(w, r, r.Method == http.MethodGet && r.ContentLength == 0)
 	// The server finds out what has become of the object.
 	if errors.Is(err, errUnread) {
@@ -50,10 +51,17 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(refusal.XMLBody("", "")) // the client has left
 	} else if reader != nil {
 		defer reader.Close()
+		allow(w, reader.Size)
 		if _, err := reader.WriteTo(w); err != nil {
 			panic(http.ErrAbortHandler)
 		}
 	}
+}
+
+// allow gives a client an hour, which the server may need for a copy, and a minute for each 4 MiB.
+func allow(w http.ResponseWriter, bytes int64) {
+	control, deadline := http.NewResponseController(w), time.Now().Add(time.Hour+time.Duration(min(bytes>>22, 1<<20))*time.Minute)
+	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // a connection that is gone needs none
 }
 
 // pass writes the server's answer, and returns the body if that is left to the cache. If it fails it has written nothing.
