@@ -3,7 +3,9 @@ package test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -298,4 +300,29 @@ func TestNodesFromCopiesOfOneDirectory(t *testing.T) {
 	}
 	const query = "SELECT sum(id), count(DISTINCT item) FROM sales"
 	equal(t, ask(t, session(t, db, "SET WAREHOUSE w"), query), ask(t, db, query))
+}
+
+// The tables are filled in the order of their keys, so that a node has ranges of them. Some orders lie in two row groups, and some lines are hot.
+func TestJoinsByRanges(t *testing.T) {
+	s, _, db := withLake(t, clustered, groupsOf(64<<10))
+	check(t, rig.Exec(db, "CREATE WAREHOUSE w", "CREATE TABLE line (id INT NOT NULL, o BIGINT, qty INT) PRIMARY KEY (id)", "CREATE TABLE ord (o BIGINT, price INT)",
+		"INSERT INTO line SELECT n, if(n % 999 = 0, NULL, n DIV 7 - 500), n % 50 FROM generate_series(1, 90000) s (n)",
+		"INSERT INTO ord SELECT if(n % 777 = 0, NULL, n * 7919 % 16001 - 2000), n % 10 FROM generate_series(1, 9000) s (n)",
+		"ALTER TABLE line MOVE PARTITION (*) TO COLD", "ALTER TABLE ord MOVE PARTITION (*) TO COLD",
+		"UPDATE line SET o = 13000 - o WHERE id % 100 = 0", "INSERT INTO ord VALUES (0, 1), (7, 1), (-9223372036854775808, 1), (9223372036854775807, 1)"))
+	s.joinAll(3)
+	client := session(t, db, "SET WAREHOUSE w", "SET broadcast_row_limit = 50")
+	for _, from := range []string{"line JOIN ord USING (o)", "line LEFT JOIN ord USING (o)", "ord LEFT JOIN line USING (o)", "line FULL JOIN ord USING (o)",
+		"line a JOIN ord USING (o) JOIN (SELECT o, count(*) n FROM line GROUP BY o) b ON b.o = a.o AND n > price"} {
+		query := "SELECT count(*), sum(qty), sum(price), sum(qty * price) FROM " + from
+		equal(t, ask(t, client, query), ask(t, db, query))
+	}
+	for _, form := range []string{"line a WHERE %s EXISTS (SELECT * FROM ord b WHERE b.o = a.o)", "ord a WHERE price < 3 AND %s EXISTS (SELECT * FROM line b WHERE b.o = a.o AND qty > price)"} {
+		for _, not := range []string{"", "NOT"} {
+			query := "SELECT count(*), sum(o % 1000) FROM " + fmt.Sprintf(form, not)
+			equal(t, ask(t, client, query), ask(t, db, query))
+			contains(t, ask(t, client, "EXPLAIN ANALYZE "+query), "the ranges of o")
+		}
+	}
+	contains(t, ask(t, client, "EXPLAIN ANALYZE SELECT sum(qty * price) FROM line JOIN ord USING (o)"), "the ranges of o")
 }

@@ -35,6 +35,7 @@ func cacheCommand() *cobra.Command {
 func memberCommand(name, short string, servesS3 bool) (*cobra.Command, *node.MemberConfig) {
 	command, config := &cobra.Command{Use: name + " --join URL", Short: short, Args: cobra.NoArgs}, &node.MemberConfig{}
 	f, flags := addProcessFlags(command, "half"), command.Flags()
+	f.member = true
 	ports := map[string]*int{"http-port": &f.HTTPPort, "rpc-port": &f.RPCPort}
 	if servesS3 {
 		f.addS3Flag(command)

@@ -25,6 +25,8 @@ import (
 type nodeFlags struct {
 	node.Config
 	memoryLimit, cacheSize, maxPacket string
+	// member is set for a compute or cache node.
+	member bool
 }
 
 // addProcessFlags adds those of every node, whose cache has a share of the disk by default.
@@ -94,7 +96,7 @@ func (f *nodeFlags) configure() error {
 		f.RootPassword = &password
 	}
 	f.SecretKey, f.ClusterToken = os.Getenv("FRESHET_SECRET_KEY"), os.Getenv("FRESHET_CLUSTER_TOKEN")
-	node.TuneRuntime(f.Budget)
+	node.TuneRuntime(f.Budget, !f.member)
 	// What the server stores is for its own user, whatever the directory's mode.
 	syscall.Umask(0o077)
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/cache"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/mount"
+	"github.com/freshetdb/freshet/internal/types"
 )
 
 const (
@@ -178,4 +179,12 @@ func (f *footer) placesOf(outputs []output) (places []int) {
 		}
 	}
 	return places
+}
+
+// bounds returns values that enclose those of a field in a row group, or NULL.
+func (f *footer) bounds(group rowGroup, of *field) (least, most types.Value) {
+	if place := f.root.find(of); place >= 0 {
+		return f.root.children[place].bound(of, group.columns[place].least), f.root.children[place].bound(of, group.columns[place].most)
+	}
+	return least, most
 }

@@ -94,12 +94,7 @@ func (r *reader) narrowed(p *part) *part {
 		return p
 	}
 	admits := func(group rowGroup) bool {
-		return r.pruner.admits(func(f *field) (least, most types.Value) {
-			if place := p.root.find(f); place >= 0 {
-				return p.root.children[place].bound(f, group.columns[place].least), p.root.children[place].bound(f, group.columns[place].most)
-			}
-			return least, most
-		})
+		return r.pruner.admits(func(f *field) (least, most types.Value) { return p.bounds(group, f) })
 	}
 	for first < end && !admits(p.groups[first]) {
 		first++

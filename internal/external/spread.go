@@ -8,6 +8,7 @@ import (
 	"github.com/freshetdb/freshet/internal/blob"
 	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/scan"
+	"github.com/freshetdb/freshet/internal/types"
 )
 
 // fewestUnits is about how many a scan is cut into, where its files are fewer and have row groups enough.
@@ -67,6 +68,30 @@ func slicesOf(file *File, found *footer, count int) (cut []*File) {
 		cut = append(cut, &one)
 	}
 	return cut
+}
+
+// Bounds returns the least and the highest value that a column may have in each unit, or NULL; nil if the footers cannot tell, or are too many to read.
+func (s *Spread) Bounds(ctx context.Context, ordinal int) ([][2]types.Value, error) {
+	if slices.ContainsFunc(s.files, func(file *File) bool { return file.text != nil }) {
+		return nil, nil
+	}
+	f := s.fields[ordinal]
+	return scan.Footers(ctx, s.files, func(ctx context.Context, file *File) (bounds [2]types.Value, _ error) {
+		found, err := s.footerOf(ctx, file, true)
+		if err != nil {
+			return bounds, err
+		}
+		var all []types.Value
+		read := partOf(file, found, nil)
+		for _, group := range found.groups[read.first:read.end] {
+			least, most := found.bounds(group, f)
+			all = append(all, least, most)
+		}
+		if compare := func(a, b types.Value) int { return types.Compare(f.of, a, b) }; all != nil && !slices.Contains(all, types.Value{}) {
+			bounds = [2]types.Value{slices.MinFunc(all, compare), slices.MaxFunc(all, compare)}
+		}
+		return bounds, nil
+	})
 }
 
 // Share returns that of the units at some places. addressOf tells nodes of a store.

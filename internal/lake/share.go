@@ -15,6 +15,7 @@ import (
 	"github.com/freshetdb/freshet/internal/rowid"
 	"github.com/freshetdb/freshet/internal/scan"
 	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/types"
 )
 
 // Spread is a read of a table's cold rows, for nodes to divide.
@@ -22,6 +23,7 @@ type Spread struct {
 	// Units has one for each row group.
 	Units  []scan.Unit
 	Link   *blob.Link
+	reader *Reader
 	table  *txn.Table
 	read   txn.Read
 	slices []slice
@@ -29,7 +31,7 @@ type Spread struct {
 
 // Spread lists what a read wants of the lake. It makes no request.
 func (l *Lake) Spread(table *txn.Table, read txn.Read) *Spread {
-	s := &Spread{Link: &l.volume(read.Schema.Volume()).Link, table: table, read: read}
+	s := &Spread{Link: &l.volume(read.Schema.Volume()).Link, reader: l.Reader, table: table, read: read}
 	for _, file := range read.Prune(table.ColdFiles()) {
 		for group := range groupsIn(file) {
 			one := slice{file, group}
@@ -37,6 +39,24 @@ func (l *Lake) Spread(table *txn.Table, read txn.Read) *Spread {
 		}
 	}
 	return s
+}
+
+// Bounds returns the least and the highest value that a column may have in each unit, or NULL; nil if there are too many footers to read.
+func (s *Spread) Bounds(ctx context.Context, ordinal int) ([][2]types.Value, error) {
+	found, kind := make([][2]types.Value, len(s.slices)), s.read.Schema.Columns[ordinal].Type
+	files := s.read.Prune(s.table.ColdFiles())
+	layouts, err := scan.Footers(ctx, files, func(ctx context.Context, file *catalog.LakeFile) (*layout, error) {
+		return s.reader.layoutOf(ctx, s.Link, file)
+	})
+	if layouts == nil {
+		return nil, err
+	}
+	for i, one := range s.slices {
+		if place := placesIn(one.LakeFile, s.read.Schema)[ordinal]; place > 0 {
+			found[i][0], found[i][1] = layouts[slices.Index(files, one.LakeFile)].groups[one.group].chunks[place].bounds(kind)
+		}
+	}
+	return found, nil
 }
 
 // Share is one node's part of a Spread.

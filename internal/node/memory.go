@@ -73,13 +73,15 @@ func NewBudget(limit int64) Budget {
 }
 
 // TuneRuntime sets up the runtimes of Go and C for a process that runs one node.
-func TuneRuntime(budget Budget) {
+func TuneRuntime(budget Budget, takesWrites bool) {
 	debug.SetMemoryLimit(budget.HeapBytes)
 	debug.SetGCPercent(400)
 	engine.LimitArenas(cores)
 	// The executor's threads call into Go for each vector that they scan, and each
 	// call holds a processor. Without spare ones, writes would queue behind scans.
-	runtime.GOMAXPROCS(2*cores + 2)
+	if runtime.GOMAXPROCS(cores + 1); takesWrites {
+		runtime.GOMAXPROCS(2*cores + 2)
+	}
 }
 
 // watchMemory is the last defence against what the executor allocates outside its accounts. Nothing says which

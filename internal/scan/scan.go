@@ -164,3 +164,26 @@ type Unit struct {
 	Key, File   string
 	Rows, Bytes int64
 }
+
+// maxFooters is how many a server reads to plan for its nodes.
+const maxFooters = 256
+
+// Footers reads those of some files; none if they are too many.
+func Footers[F, T any](ctx context.Context, files []F, read func(context.Context, F) (T, error)) ([]T, error) {
+	if len(files) > maxFooters {
+		return nil, nil
+	}
+	found := make([]T, len(files))
+	reading, ctx := errgroup.WithContext(ctx)
+	reading.SetLimit(PartsAtOnce)
+	for i, file := range files {
+		reading.Go(func() (err error) {
+			found[i], err = read(ctx, file)
+			return err
+		})
+	}
+	if err := reading.Wait(); err != nil {
+		return nil, err
+	}
+	return found, nil
+}

@@ -23,11 +23,39 @@ type Shape struct {
 	ID    string
 	Types []types.Type
 	Parts int
-	// If Hashed is set, a BIGINT after the columns chooses a row's part. Otherwise all go to Part, or for AllParts to each in turn.
-	Hashed bool
+	// If Keyed is set, a BIGINT after the columns chooses a row's part: by the Ranges, or else as a hash. Otherwise all go to Part, or for AllParts to each in turn.
+	Keyed  bool
+	Ranges *Ranges `json:",omitempty"`
 	Part   int
 	// InOrder is set if the order of the rows, or of those that they are computed from, may count.
 	InOrder bool
+}
+
+// Ranges gives Parts[i] the keys from Cuts[i-1] up to Cuts[i]. The first and the last have no end.
+type Ranges struct {
+	Cuts  []int64
+	Parts []int
+}
+
+// Add gives a part the keys from one on, which is above all cuts.
+func (r *Ranges) Add(from int64, part int) {
+	if r.Parts[len(r.Parts)-1] != part {
+		r.Cuts, r.Parts = append(r.Cuts, from), append(r.Parts, part)
+	}
+}
+
+func (r *Ranges) divide(keys []int64, places [][]uint16) {
+	at := 0
+	for row, key := range keys {
+		// Keys often come in order.
+		if at > 0 && key < r.Cuts[at-1] || at < len(r.Cuts) && key >= r.Cuts[at] {
+			var exact bool
+			if at, exact = slices.BinarySearch(r.Cuts, key); exact {
+				at++
+			}
+		}
+		places[r.Parts[at]] = append(places[r.Parts[at]], uint16(row))
+	}
 }
 
 func schemaMessage(schema *arrow.Schema) []byte {
@@ -49,7 +77,7 @@ type filler struct {
 // Fill runs a query, and keeps its rows until the output is closed.
 func (e *Exchange) Fill(ctx context.Context, executor *engine.Engine, sql string, shape Shape) (*Output, error) {
 	schema, query := engine.ArrowSchema(shape.Types), engine.Query{SQL: sql, Schema: shape.Types, Resting: true}
-	if shape.Hashed {
+	if shape.Keyed {
 		query.Schema = append(slices.Clip(shape.Types), types.Of(types.BigInt))
 	}
 	if !shape.InOrder {
@@ -107,7 +135,10 @@ func (f *filler) take(chunk *engine.Chunk) error {
 }
 
 func (f *filler) divide(chunk *engine.Chunk) {
-	if f.Hashed {
+	if f.Ranges != nil {
+		f.Ranges.divide(chunk.Integers(len(f.Types)), f.places)
+		return
+	} else if f.Keyed {
 		// The executor's own tables go by the bits of the same hash, which must not be alike within a part.
 		for row, hash := range chunk.Integers(len(f.Types)) {
 			part, _ := bits.Mul64(uint64(hash)*0x9e3779b97f4a7c15, uint64(f.Parts))

@@ -18,20 +18,20 @@ import (
 // A reader takes from so many outputs at once, and is given up to so many batches ahead.
 const sourcesAtOnce, batchesAhead = 8, 4
 
-// Input is one part, or AllParts, of some outputs.
+// Input is parts of some outputs.
 type Input struct {
 	Types   []types.Type
 	Sources []Source
-	Part    int
 	Rows    int64
 	// InOrder is set if there is one source, whose order counts.
 	InOrder bool
 }
 
-// Source is an output, and where it is.
+// Source is one part, or AllParts, of an output, and where that is.
 type Source struct {
 	cluster.Peer
 	Output string
+	Part   int
 }
 
 // each passes take the batches of an input, from several goroutines.
@@ -42,7 +42,7 @@ func (e *Exchange) each(ctx context.Context, input Input, take cluster.Send) err
 	first := rand.IntN(len(input.Sources) + 1)
 	for _, source := range slices.Concat(input.Sources[first:], input.Sources[:first]) {
 		reading.Go(func() error {
-			asked, started := request{source.Output, input.Part}, false
+			asked, started := request{source.Output, source.Part}, false
 			pastSchema := func(message *flight.FlightData) error {
 				if !started {
 					started = true

@@ -61,10 +61,10 @@ func (p *planner) inHalves(c piece, n *plan.Aggregate, halves function.Halves, r
 	}
 	switch {
 	case n.Sets == nil && len(n.Groups) > 0:
-		c = p.measure(c, halves.Second.Groups)
+		c = p.measure(c, division{keys: halves.Second.Groups})
 	case n.Sets == nil && len(first) == 1 && !slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Distinct && !function.AddsUp(m) }):
 		// Once the values are divided, their distinct counts add up.
-		c = p.measure(c, plan.Exprs(first))
+		c = p.measure(c, division{keys: plan.Exprs(first)})
 	default:
 		c = p.copy(c)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/freshetdb/freshet/internal/cluster/exchange"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 )
 
@@ -21,6 +20,8 @@ func (s *stage) readBy(divided, all bool) {
 		how = "gathered on one node"
 	case all:
 		how = "broadcast"
+	case s.ranges != nil:
+		how = "sent to the nodes that have the ranges of " + plan.Text(s.keys[0])
 	case s.keys != nil:
 		var keys []string
 		for _, key := range s.keys {
@@ -82,7 +83,7 @@ func (s *stage) explain() []string {
 			who = "server"
 		}
 		if t.Rows != nil {
-			lines = append(lines, fmt.Sprintf("  %s: %d rows, %s, %s spilled, %.2f ms", who, t.rowsIn(exchange.AllParts),
+			lines = append(lines, fmt.Sprintf("  %s: %d rows, %s, %s spilled, %.2f ms", who, t.rows(),
 				humanize.IBytes(uint64(t.Bytes)), humanize.IBytes(uint64(t.SpilledBytes)), float64(t.Took)/float64(time.Millisecond)))
 		}
 	}

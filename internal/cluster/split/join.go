@@ -1,6 +1,7 @@
 package split
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/freshetdb/freshet/internal/scan"
@@ -13,6 +14,8 @@ const (
 	copyShare = 16
 	// A row in one more hash table costs as much as shuffling copyCost rows.
 	copyCost = 3
+	// A side is thinned if that leaves at most thinPart of it.
+	thinPart = 0.5
 )
 
 // side is one of two pieces whose rows meet where their keys are equal.
@@ -66,20 +69,33 @@ func dividing(a, b *side) (places []int) {
 	return places
 }
 
-func (s *side) keysAt(places []int) []plan.Expr {
+func (s *side) by(places []int) division {
 	if places == nil {
-		return nil
+		return division{}
 	}
-	return scan.Pick(s.keys, places)
+	return division{keys: scan.Pick(s.keys, places)}
 }
 
-// size finds out how many rows a side has, unless that is known.
-func (p *planner) size(s, other *side) {
-	if s.stored != nil {
-		s.piece = p.measure(s.piece, nil)
-	} else {
-		s.piece = p.measure(s.piece, s.keysAt(dividing(other, s)))
+// isLighter reports whether it is better to move one side than another. One whose rows can be met where they are counts for more.
+func (p *planner) isLighter(s, other *side) bool {
+	weight := func(s, other *side) float64 {
+		if own, _ := p.beside(s, other); own.keys != nil {
+			return copyCost * s.rows
+		}
+		return s.rows
 	}
+	return weight(s, other) < weight(other, s)
+}
+
+// size finds out how many rows a side has, unless that is known. They are divided as they are likely to be needed.
+func (p *planner) size(s, other *side) {
+	_, by := p.beside(other, s)
+	if s.stored != nil {
+		by = division{}
+	} else if by.keys == nil || !s.copyable && !other.copyable {
+		by = s.by(dividing(other, s))
+	}
+	s.piece = p.measure(s.piece, by)
 }
 
 // meet moves rows until each node has both sides of every match, and no row that counts is on two. Neither side is hot after that.
@@ -89,29 +105,49 @@ func (p *planner) meet(a, b *side) {
 		return
 	}
 	small, large := a, b
-	if b.rows < a.rows || a.pinned {
+	if p.isLighter(b, a) || a.pinned {
 		small, large = b, a
 	}
 	if areAligned(a, b) {
 		return
 	}
-	if p.size(small, large); small.rows > large.rows && !large.pinned && !areAligned(a, b) {
+	if p.size(small, large); p.isLighter(large, small) && !large.pinned && !areAligned(a, b) {
 		small, large = large, small
 		p.size(small, large)
 	}
 	if areAligned(a, b) {
 		return
 	}
-	copies := small.copyable && p.copyPays(small, large)
-	if large.optional && (large.hot || !copies) {
-		p.thin(large, small)
+	if p.meetInPlace(small, large) {
+		return
 	}
+	copies, thinned := small.copyable && p.copyPays(small, large), p.thinned(large, small, everything)
 	if !copies {
-		copies = p.shuffle(&small, &large)
+		large.piece = thinned
+		if !p.shuffle(small, large) {
+			return
+		}
+		small, large, thinned = large, small, small.piece
 	}
-	if copies {
-		small.piece, large.piece = p.copy(small.piece), p.offload(large.piece)
+	small.piece, large.piece = p.copy(small.piece), p.offloadBy(large.piece, thinned, division{})
+}
+
+// meetInPlace sends the rows of a small side to the nodes that have their keys in a large one, if that is known.
+func (p *planner) meetInPlace(small, large *side) bool {
+	own, other := p.beside(large, small)
+	if again := small.stored.stage.ranges != other.ranges; p.isFew(small.piece) || again && small.copyable && p.isFew(piece{rows: small.rows / copyCost}) {
+		return false
 	}
+	if own.keys == nil || !small.copyable && (!large.copyable || p.matching(large, small) > thinPart) {
+		return false
+	}
+	small.piece, small.pinned, large.pinned = p.store(small.piece, other), true, true
+	if thinned := p.thinned(large, small, ownRanges); small.copyable {
+		small.piece, large.piece = p.view(small.stored, ownRanges), p.offloadBy(large.piece, thinned, own)
+	} else {
+		large.piece = p.view(p.store(thinned, own).stored, ownRanges)
+	}
+	return true
 }
 
 func (p *planner) fits(c piece) bool {
@@ -139,40 +175,42 @@ func (p *planner) matching(s, other *side) float64 {
 	return other.rows / min(all, own, others)
 }
 
-// thin leaves out the rows of a large side whose keys a small one, which is stored, lacks. That pays before they are sent.
-func (p *planner) thin(large, small *side) {
-	part := p.matching(large, small)
-	if large.keys == nil || large.stored != nil || part > 0.5 || !p.fits(small.piece) || !large.hot && copyCost*small.rows*float64(len(p.nodes)) > large.rows {
-		return
+// thinned returns a large side without the rows whose keys a small one, which is stored, lacks; if that pays before they are sent.
+func (p *planner) thinned(large, small *side, takes portion) piece {
+	part, builds := p.matching(large, small), float64(len(p.nodes))
+	if takes == ownRanges {
+		builds = 1
 	}
-	keys, tests := &input{small.stored.stage, plan.NewProject(nil, plan.Exprs(small.stored.output)...).Output, true}, []plan.Expr(nil)
+	if large.keys == nil || !large.optional || large.stored != nil || part > thinPart || !p.fits(small.piece) && (builds > 1 || large.hot) || !large.hot && copyCost*small.rows*builds > large.rows {
+		return large.piece
+	}
+	keys, tests := &input{small.stored.stage, plan.NewProject(nil, plan.Exprs(small.stored.output)...).Output, takes}, []plan.Expr(nil)
 	for i, key := range small.keys {
 		tests = append(tests, function.Equal(large.keys[i], plan.Replace(key, small.stored.output, plan.Exprs(keys.output))))
 	}
-	large.piece = large.then(&plan.Join{Kind: plan.SemiJoin, Left: large.node, Right: keys, On: function.And(tests...)})
-	large.rows *= part
+	c := large.then(&plan.Join{Kind: plan.SemiJoin, Left: large.node, Right: keys, On: function.And(tests...)})
+	c.rows *= part
+	return c
 }
 
-// shuffle divides two sides by their keys. If it finds that the large one is better copied, it swaps them and reports that.
-func (p *planner) shuffle(smallSide, largeSide **side) (copies bool) {
-	small, large := *smallSide, *largeSide
+// shuffle divides two sides by their keys, unless it finds that the large one is better copied, and reports that.
+func (p *planner) shuffle(small, large *side) (copies bool) {
 	way := dividing(large, small)
-	stays := large.hashedOn(large.keysAt(way)) != nil && large.stored == nil
+	stays := large.hashedOn(large.by(way).keys) != nil && large.stored == nil
 	if !stays && !large.pinned {
-		large.piece = p.measure(large.piece, large.keysAt(way))
+		large.piece = p.measure(large.piece, large.by(way))
 	}
 	switch {
 	case !stays && large.copyable && (way == nil || p.isFew(large.piece)):
-		*smallSide, *largeSide = large, small
 		return true
 	case way == nil || !stays && p.isFew(large.piece) && p.isFew(small.piece):
 		why := map[bool]string{true: "a full join without an equality"}[way == nil]
 		small.piece, large.piece = p.one(small.piece, why), p.one(large.piece, why)
 		return false
 	case !stays && !large.pinned:
-		large.piece = p.view(large.stored, false)
+		large.piece = p.view(large.stored, ownPart)
 	}
-	small.piece = p.view(p.store(small.piece, small.keysAt(way)).stored, false)
+	small.piece = p.view(p.store(small.piece, small.by(way)).stored, ownPart)
 	small.pinned, large.pinned = true, true
 	return false
 }
@@ -204,7 +242,7 @@ func (p *planner) join(kind plan.JoinKind, left, right piece, on []plan.Expr) pi
 			n.On = p.supply(nil, n.On)
 		}
 	}
-	if kind == plan.InnerJoin {
+	if joined.anchor = cmp.Or(a.anchor, b.anchor); kind == plan.InnerJoin {
 		joined.hashed = slices.Concat(a.hashed, b.hashed)
 	} else if kind != plan.FullJoin {
 		joined.hashed = a.hashed

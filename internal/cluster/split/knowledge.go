@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/freshetdb/freshet/internal/cluster/exchange"
 	"github.com/freshetdb/freshet/internal/cluster/fragment"
 	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -51,6 +52,10 @@ type knowledge struct {
 	// bounds has the least and the highest of them, where those are known.
 	bounds map[*plan.Column][2]float64
 
+	// origins has where a table's column is from, and ranges what has been found of those.
+	origins map[*plan.Column]origin
+	ranges  map[origin]*exchange.Ranges
+
 	outside  map[plan.Node]columns
 	sendable map[*plan.Call]bool
 }
@@ -59,6 +64,7 @@ func learn(root plan.Node) knowledge {
 	k := knowledge{
 		uses: map[*plan.CommonTable]int{}, common: map[*plan.CommonTable]piece{}, answers: map[plan.Node]piece{}, enough: map[plan.Node]int64{},
 		domain: map[*plan.Column]float64{}, bounds: map[*plan.Column][2]float64{}, outside: map[plan.Node]columns{}, sendable: map[*plan.Call]bool{},
+		origins: map[*plan.Column]origin{}, ranges: map[origin]*exchange.Ranges{},
 	}
 	plan.Rewrite(root, func(node plan.Node) plan.Node {
 		if n, ok := node.(*plan.Shared); ok {

@@ -22,6 +22,8 @@ type graph struct {
 	// sizes has the least domain in each class.
 	sizes []float64
 	need  columns
+	// proven has the classes of just the equalities that have been tested.
+	proven [][]plan.Expr
 }
 
 // innerJoins chooses the order: each time the two pieces that have the fewest rows together, by their real sizes as far as those are known.
@@ -110,18 +112,41 @@ func (p *planner) implied(tests []plan.Expr, own columns) (found []plan.Expr) {
 
 func (g *graph) needed() columns { return g.need.and(g.used(g.pending...)) }
 
+// equate returns some classes with two expressions in one.
+func equate(classes [][]plan.Expr, a, b plan.Expr) (next [][]plan.Expr) {
+	joined := []plan.Expr{a, b}
+	for _, class := range classes {
+		if placeOf(class, a) >= 0 || placeOf(class, b) >= 0 {
+			joined = append(joined, class...)
+		} else {
+			next = append(next, class)
+		}
+	}
+	return append(next, joined)
+}
+
+func areEqual(classes [][]plan.Expr, a, b plan.Expr) bool {
+	return slices.ContainsFunc(classes, func(class []plan.Expr) bool { return placeOf(class, a) >= 0 && placeOf(class, b) >= 0 })
+}
+
+// withoutRepeats leaves out the equalities that follow from some classes and the tests before them, and returns the classes that all make.
+func (g *graph) withoutRepeats(tests []plan.Expr, classes [][]plan.Expr) ([]plan.Expr, [][]plan.Expr) {
+	tests, _ = sift(tests, func(test plan.Expr) bool {
+		a, b, ok := g.equality(test)
+		if ok && areEqual(classes, a, b) {
+			return false
+		} else if ok {
+			classes = equate(classes, a, b)
+		}
+		return true
+	})
+	return tests, classes
+}
+
 func (g *graph) classify() {
 	for _, test := range g.pending {
 		if a, b, ok := g.equality(test); ok {
-			class := []plan.Expr{a, b}
-			g.classes = slices.DeleteFunc(g.classes, func(other []plan.Expr) bool {
-				joins := placeOf(other, a) >= 0 || placeOf(other, b) >= 0
-				if joins {
-					class = append(class, other...)
-				}
-				return joins
-			})
-			g.classes = append(g.classes, class)
+			g.classes = equate(g.classes, a, b)
 		}
 	}
 	for _, class := range g.classes {
@@ -146,13 +171,13 @@ func (g *graph) measureSmall() {
 		largest = max(largest, base(c))
 	}
 	for i, c := range g.pieces {
-		if c.where == onAll && base(c)*smallFactor <= largest {
-			g.pieces[i] = g.store(c, g.likelyKey(c))
+		if c.where == onAll && c.rows < base(c) && base(c)*smallFactor <= largest {
+			g.pieces[i] = g.store(c, division{keys: g.likelyKey(c)})
 		}
 	}
 	for i, c := range g.pieces {
 		if c.stored != nil {
-			g.pieces[i] = g.measure(c, nil)
+			g.pieces[i] = g.measure(c, division{})
 		}
 	}
 }
@@ -187,7 +212,7 @@ func fenced(node plan.Node) plan.Node {
 
 // between returns two pieces as sides, with a pair of keys for each class that both have a member of, and guesses the rows of their join.
 func (g *graph) between(left, right piece, has [2][]plan.Expr) (a, b *side, rows float64) {
-	a, b = &side{piece: left}, &side{piece: right}
+	a, b = &side{piece: left, copyable: true}, &side{piece: right, copyable: true}
 	all, own, others := 1.0, 1.0, 1.0
 	for i := range g.classes {
 		if x, y := has[0][i], has[1][i]; x != nil && y != nil {
@@ -217,7 +242,7 @@ func (g *graph) joinNext() {
 		}
 	}
 	small, other, at := best.a, best.b, best.i
-	if other.rows < small.rows {
+	if g.isLighter(other, small) {
 		small, other, at = other, small, best.j
 	}
 	if small.stored == nil && max(small.where, other.where) == onAll && !areAligned(small, other) {
@@ -240,10 +265,9 @@ func (g *graph) conditions(a, b *side) (on []plan.Expr) {
 	both := setOf(slices.Concat(a.node.Columns(), b.node.Columns()))
 	on, g.pending = sift(g.pending, func(test plan.Expr) bool { return g.used(test).within(both) })
 	for i, key := range a.keys {
-		class := g.classes[slices.IndexFunc(g.classes, func(class []plan.Expr) bool { return placeOf(class, key) >= 0 })]
-		if !slices.ContainsFunc(on, func(test plan.Expr) bool { x, _, ok := g.equality(test); return ok && placeOf(class, x) >= 0 }) {
-			on = append(on, function.Equal(key, b.keys[i]))
-		}
+		on = append(on, function.Equal(key, b.keys[i]))
 	}
+	on, g.proven = g.withoutRepeats(on, g.proven)
+	g.pending, _ = g.withoutRepeats(g.pending, g.proven)
 	return on
 }

@@ -3,6 +3,7 @@ package split
 import (
 	"slices"
 
+	"github.com/freshetdb/freshet/internal/cluster/exchange"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 )
 
@@ -26,11 +27,20 @@ type piece struct {
 	hot, near bool
 	// hashed has lists of keys, by each of which the rows are divided among the nodes.
 	hashed [][]plan.Expr
+	// anchor, if set, is the table by whose shares the rows lie.
+	anchor *table
 	// inOrder is set if the order of the rows counts.
 	inOrder bool
 	// stored is set if the node only reads a stage.
 	stored *input
 	rows   float64
+}
+
+// division says to which part each row goes: by the hash of some keys, or by the ranges of one. Without keys that is any.
+// With ranges there is one more part than there are nodes, for the keys that several have.
+type division struct {
+	keys   []plan.Expr
+	ranges *exchange.Ranges
 }
 
 // then returns the piece with an operator that keeps each row where it is.
@@ -104,38 +114,41 @@ const fewRows = 20_000
 
 func (p *planner) isFew(c piece) bool { return c.rows <= float64(min(fewRows, p.BroadcastRows)) }
 
-// store starts a stage of a piece, divided by some keys if any are given, and returns a piece that reads it. It does not wait for the stage.
-func (p *planner) store(c piece, keys []plan.Expr) piece {
-	if c.stored == nil || keys != nil && !slices.EqualFunc(c.stored.stage.keys, keys, plan.Same) {
-		s := p.start(c, keys, false)
+// store starts a stage of a piece, unless it has one that will do, and returns a piece that reads it. It does not wait for the stage.
+func (p *planner) store(c piece, by division) piece {
+	if c.stored == nil || by.keys != nil && (c.stored.stage.ranges != by.ranges || !slices.EqualFunc(c.stored.stage.keys, by.keys, plan.Same)) {
+		s := p.start(c, by, false)
 		c.stored = &input{stage: s, output: s.columns}
 	}
-	return p.view(c.stored, c.stored.stage.inOrder)
+	if c.stored.stage.inOrder {
+		return p.view(c.stored, everything)
+	}
+	return p.view(c.stored, ownPart)
 }
 
-// view reads all of a stage on each node, or else a part on each.
-func (p *planner) view(stored *input, all bool) piece {
-	stored = &input{stored.stage, stored.output, all}
+// view returns a piece that reads a stage.
+func (p *planner) view(stored *input, takes portion) piece {
+	stored = &input{stored.stage, stored.output, takes}
 	c := piece{node: stored, stored: stored, rows: stored.stage.rows, inOrder: stored.stage.inOrder}
-	if all {
+	if takes == everything {
 		return c
-	} else if stored.stage.keys != nil {
+	} else if stored.stage.keys != nil && stored.stage.ranges == nil {
 		c.hashed = [][]plan.Expr{stored.stage.keys}
 	}
 	return p.spread(c)
 }
 
 // measure is store, and waits to know the size. It leaves few rows to one node.
-func (p *planner) measure(c piece, keys []plan.Expr) piece {
-	c = p.store(c, keys)
+func (p *planner) measure(c piece, by division) piece {
+	c = p.store(c, by)
 	if c.rows = c.stored.stage.wait(); p.isFew(c) {
-		return p.view(c.stored, true)
+		return p.view(c.stored, everything)
 	}
 	return c
 }
 
 // copy returns a piece of which each node can have all.
-func (p *planner) copy(c piece) piece { return p.view(p.measure(c, nil).stored, true) }
+func (p *planner) copy(c piece) piece { return p.view(p.measure(c, division{}).stored, everything) }
 
 // one has one node compute all of a piece. why, if given, names what cannot be split.
 func (p *planner) one(c piece, why string) piece {
@@ -153,16 +166,19 @@ func (p *planner) together(c piece, keys []plan.Expr) piece {
 	if c.where != onAll || c.hashedOn(keys) != nil {
 		return c
 	}
-	return p.measure(c, keys)
+	return p.measure(c, division{keys: keys})
 }
 
 // offload deals the server's share of a piece out to the nodes.
-func (p *planner) offload(c piece) piece {
+func (p *planner) offload(c piece) piece { return p.offloadBy(c, c, division{}) }
+
+// offloadBy is offload with a division. The server computes hot, which has no more than the rows of the piece that count.
+func (p *planner) offloadBy(c, hot piece, by division) piece {
 	if !c.hot {
 		return c
 	}
-	s := p.start(c, nil, true)
-	dealt := p.view(&input{stage: s, output: s.columns}, false)
+	s := p.start(hot, by, true)
+	dealt := p.view(&input{stage: s, output: s.columns}, ownPart)
 	if !hasFiles(c.node) {
 		return dealt
 	}

@@ -131,7 +131,8 @@ func (p *planner) project(n *plan.Project, tests []plan.Expr, need columns) (pie
 	}
 	c, supplied := p.supplied(p.place(n.Input, down, p.used(kept.Exprs...)), kept)
 	for i, column := range kept.Output {
-		p.domain[column] = p.domainOf(kept.Exprs[i], c.rows)
+		passed, _ := kept.Exprs[i].(*plan.Column)
+		p.domain[column], p.origins[column] = p.domainOf(kept.Exprs[i], c.rows), p.origins[passed]
 	}
 	c.hashed = c.renamed(kept.Exprs, kept.Output)
 	return c.then(over(supplied, c.node)), up
@@ -146,6 +147,10 @@ func (p *planner) unary(c piece, node plan.Node, enough int64) piece {
 		if c.where == onAll && enough > 0 {
 			c = c.then(&plan.Limit{Input: over(n, c.node), Count: enough})
 			c.rows = min(c.rows, float64(enough))
+		} else if c.where == onAll && len(p.nodes) > 1 && !p.isFew(c) {
+			// Sorted runs are sorted again in a third of the time.
+			c = p.offload(c)
+			c = c.then(over(n, c.node))
 		}
 		c = p.one(c, "")
 		c = c.anew(over(n, c.node))
@@ -199,7 +204,7 @@ func (p *planner) shared(n *plan.Shared) piece {
 	first, known := p.common[n.Table]
 	if !known {
 		if first = p.place(n.Input, nil, setOf(n.Columns())); first.where != onServer {
-			first = p.measure(first.then(plan.Pick(first.node, n.Columns())), nil)
+			first = p.measure(first.then(plan.Pick(first.node, n.Columns())), division{})
 		}
 		p.common[n.Table] = first
 	}
@@ -209,5 +214,5 @@ func (p *planner) shared(n *plan.Shared) piece {
 	for i, column := range n.Columns() {
 		p.domain[column] = p.domainOf(first.stored.output[i], first.rows)
 	}
-	return p.view(&input{stage: first.stored.stage, output: n.Columns()}, first.stored.all)
+	return p.view(&input{stage: first.stored.stage, output: n.Columns()}, first.stored.takes)
 }

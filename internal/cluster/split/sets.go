@@ -61,10 +61,11 @@ func (p *planner) align(kind plan.SetKind, sides []piece) {
 	default:
 		each(func(c piece) piece {
 			distinct := &plan.Aggregate{Input: c.node, Groups: plan.Exprs(c.node.Columns()), Output: plan.NewProject(nil, plan.Exprs(c.node.Columns())...).Output}
-			return p.store(c.then(distinct), plan.Exprs(distinct.Output))
+			return p.store(c.then(distinct), division{keys: plan.Exprs(distinct.Output)})
 		})
-		few := !some(func(c piece) bool { return !p.isFew(p.measure(c, nil)) })
-		each(func(c piece) piece { return p.view(c.stored, few) })
+		if !some(func(c piece) bool { return !p.isFew(p.measure(c, division{})) }) {
+			each(p.copy)
+		}
 	}
 }
 
@@ -73,5 +74,5 @@ func (p *planner) deal(c piece) piece {
 	if c.where == onAll {
 		return c
 	}
-	return p.view(p.store(c, nil).stored, false)
+	return p.view(p.store(c, division{}).stored, ownPart)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/freshetdb/freshet/internal/cluster/fragment"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/query"
+	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
 	"github.com/freshetdb/freshet/internal/types"
 )
@@ -27,8 +28,7 @@ type stage struct {
 	node    plan.Node
 	columns []*plan.Column
 	shape   exchange.Shape
-	// keys, if set, choose the parts.
-	keys             []plan.Expr
+	division
 	inOrder, onCache bool
 	tasks            []*task
 	// readers says for EXPLAIN how the output is taken.
@@ -53,61 +53,78 @@ func (s *stage) wait() float64 {
 	if !s.counted && !slices.ContainsFunc(s.tasks, func(t *task) bool { return t.Rows == nil }) {
 		s.counted, s.rows = true, 0
 		for _, t := range s.tasks {
-			s.rows, s.bytes = s.rows+float64(t.rowsIn(exchange.AllParts)), s.bytes+t.Bytes
+			s.rows, s.bytes = s.rows+float64(t.rows()), s.bytes+t.Bytes
 		}
 	}
 	return s.rows
 }
 
-func (t *task) rowsIn(part int) (rows int64) {
-	for i, count := range t.Rows {
-		if part == i || part == exchange.AllParts {
-			rows += count
-		}
+func (t *task) rows() (rows int64) {
+	for _, count := range t.Rows {
+		rows += count
 	}
 	return rows
 }
 
-// input is a leaf that reads all of a stage, or each node's part.
+// portion is how much of a stage a node takes.
+type portion uint8
+
+const (
+	// ownPart gives each row to one node. The first also has the keys that are in the ranges of several.
+	ownPart portion = iota
+	// ownRanges gives those to all.
+	ownRanges
+	everything
+)
+
+// input is a leaf that reads a stage.
 type input struct {
 	stage  *stage
 	output []*plan.Column
-	all    bool
+	takes  portion
 }
 
 func (n *input) Columns() []*plan.Column { return n.output }
 
 func (n *input) String() string {
-	if n.all {
+	if n.takes == everything {
 		return fmt.Sprintf("all rows of fragment %d", n.stage.number)
 	}
 	return fmt.Sprintf("this node's part of fragment %d", n.stage.number)
 }
 
-// of returns what the node at a place reads.
-func (n *input) of(part int) *exchange.Input {
-	s := n.stage
-	if n.all {
-		part = exchange.AllParts
+// of returns what the node at a place reads, or for exchange.AllParts the server.
+func (n *input) of(place int) *exchange.Input {
+	s, parts := n.stage, []int{place}
+	if n.takes == everything || place == exchange.AllParts {
+		parts[0] = exchange.AllParts
+	} else if s.ranges != nil && (place == 0 || n.takes == ownRanges) {
+		parts = append(parts, s.shape.Parts-1)
 	}
-	read := &exchange.Input{Types: s.shape.Types, Part: part, InOrder: s.inOrder}
+	read := &exchange.Input{Types: s.shape.Types, InOrder: s.inOrder}
 	for _, t := range s.tasks {
-		if rows := t.rowsIn(part); rows > 0 {
-			read.Sources, read.Rows = append(read.Sources, exchange.Source{Peer: t.Peer, Output: s.shape.ID}), read.Rows+rows
+		for _, part := range parts {
+			rows := t.rows()
+			if part != exchange.AllParts && rows > 0 {
+				rows = t.Rows[part]
+			}
+			if rows > 0 {
+				read.Sources, read.Rows = append(read.Sources, exchange.Source{Peer: t.Peer, Output: s.shape.ID, Part: part}), read.Rows+rows
+			}
 		}
 	}
 	return read
 }
 
 // start runs a piece once the stages that it reads have ended. hotOnly leaves out the nodes' shares.
-func (p *planner) start(c piece, keys []plan.Expr, hotOnly bool) *stage {
-	s := &stage{number: len(p.stages) + 1, node: c.node, columns: c.node.Columns(), keys: keys, inOrder: c.inOrder && keys == nil, onCache: !hotOnly && p.pushesDown(c), rows: c.rows}
+func (p *planner) start(c piece, by division, hotOnly bool) *stage {
+	s := &stage{number: len(p.stages) + 1, node: c.node, columns: c.node.Columns(), division: by, inOrder: c.inOrder && by.keys == nil, onCache: !hotOnly && p.pushesDown(c), rows: c.rows}
 	p.stages = append(p.stages, s)
 	exprs := plan.Exprs(s.columns)
 	if len(exprs) == 0 {
 		exprs = append(exprs, &plan.Literal{Of: types.Of(types.Boolean)})
 	}
-	s.shape = exchange.Shape{ID: fmt.Sprint(p.id, s.number), Types: plan.Types(plan.NewProject(nil, exprs...).Output), Parts: len(p.nodes), Part: exchange.AllParts, Hashed: keys != nil}
+	s.shape = exchange.Shape{ID: fmt.Sprint(p.id, s.number), Types: plan.Types(plan.NewProject(nil, exprs...).Output), Parts: len(p.nodes), Part: exchange.AllParts, Keyed: by.keys != nil, Ranges: by.ranges}
 	s.shape.InOrder = plan.Any(c.node, func(node plan.Node) bool {
 		switch n := node.(type) {
 		case *input:
@@ -117,14 +134,17 @@ func (p *planner) start(c piece, keys []plan.Expr, hotOnly bool) *stage {
 		}
 		return false
 	})
-	if keys != nil {
-		exprs = append(exprs, fragment.Hash(keys))
+	if by.ranges != nil {
+		s.shape.Parts++
+		exprs = append(exprs, function.Coerce(function.Coalesce(by.keys[0], function.Integer(0)), types.Of(types.BigInt)))
+	} else if by.keys != nil {
+		exprs = append(exprs, fragment.Hash(by.keys))
 	}
 	root, bytes := plan.NewProject(c.node, exprs...), int64(0)
 	plan.Any(root, func(leaf plan.Node) bool {
 		if n, ok := leaf.(*input); ok {
 			n.stage.wait()
-			n.stage.readBy(c.where == onAll, n.all)
+			n.stage.readBy(c.where == onAll, n.takes == everything)
 			bytes += n.stage.bytes
 		} else if n, ok := leaf.(*table); ok {
 			bytes += n.bytes()
@@ -161,7 +181,7 @@ func (p *planner) startHere(s *stage, root plan.Node) error {
 		case *table:
 			return n.here()
 		case *input:
-			return p.relation(p.ctx, n.output, *n.of(0))
+			return p.relation(p.ctx, n.output, *n.of(exchange.AllParts))
 		}
 		return nil
 	}))
@@ -205,7 +225,7 @@ func (p *planner) startThere(s *stage, root plan.Node, divided bool, bytes int64
 		for at, leaf := range leaves {
 			if n, ok := leaf.(*input); ok {
 				job.Leaves[at].Input = n.of(i)
-				busy = busy || !n.all && (job.Leaves[at].Input.Rows > 0 || !n.stage.counted)
+				busy = busy || n.takes == ownPart && (job.Leaves[at].Input.Rows > 0 || !n.stage.counted)
 			} else if err == nil {
 				job.Leaves[at], err = leaf.(*table).share(nodes, i, s.onCache)
 				busy = busy || job.Leaves[at].Input == nil
@@ -255,7 +275,7 @@ func (p *planner) gather(c piece) piece {
 		return c
 	}
 	c = p.copy(c)
-	s, read := c.stored.stage, *c.stored.of(0)
+	s, read := c.stored.stage, *c.stored.of(exchange.AllParts)
 	if s.readers = append(s.readers, "sent to the server"); !p.isDry() {
 		id := fmt.Sprint(p.id, "gathered", len(p.gathered))
 		output, err := p.Exchange.Gather(p.ctx, id, read)

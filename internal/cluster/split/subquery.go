@@ -138,7 +138,7 @@ func (p *planner) fetched(outer *side, node plan.Node, tests, conditions []plan.
 	} else {
 		outer.keys, inner.keys = p.keysOf(conditions, setOf(outer.node.Columns()), setOf(node.Columns()))
 		p.meet(outer, inner)
-		outer.near, outer.pinned = false, outer.pinned || inner.stored == nil || !inner.stored.all
+		outer.near, outer.pinned = false, outer.pinned || inner.stored == nil || inner.stored.takes != everything
 	}
 	return plan.Pick(inner.node, kept(node, need))
 }

@@ -26,6 +26,8 @@ type table struct {
 	// leaf returns the share of the units at some places. shares has those places for each node.
 	leaf   func(units []int) (fragment.Leaf, error)
 	shares [][]int
+	// bounds returns the least and the highest value in each unit of the column at a place; nil if those are not known.
+	bounds func(place int) ([][2]types.Value, error)
 }
 
 func (t *table) String() string { return plan.Describe(t.Node)[0] }
@@ -44,6 +46,13 @@ func (t *table) bytes() (bytes int64) {
 	return bytes
 }
 
+func (t *table) divided(nodes []cluster.Node) [][]int {
+	if t.shares == nil {
+		t.shares = cluster.Divide(t.units, nodes)
+	}
+	return t.shares
+}
+
 // share returns that of one of some nodes. A cache node has the files that it owns.
 func (t *table) share(nodes []cluster.Node, place int, onCache bool) (fragment.Leaf, error) {
 	var units []int
@@ -54,10 +63,7 @@ func (t *table) share(nodes []cluster.Node, place int, onCache bool) (fragment.L
 			}
 		}
 	} else {
-		if t.shares == nil {
-			t.shares = cluster.Divide(t.units, nodes)
-		}
-		units = t.shares[place]
+		units = t.divided(nodes)[place]
 	}
 	if units == nil {
 		return fragment.Leaf{Input: &exchange.Input{Types: append(plan.Types(t.Columns()), types.Of(types.Boolean))}}, nil
@@ -82,10 +88,16 @@ func (p *planner) local(node plan.Node) piece {
 
 // read returns the piece of a leaf that has so many rows, of a table that has so many in all.
 func (p *planner) read(t *table, rows, all float64) piece {
-	for _, column := range t.Columns() {
-		p.domain[column] = all
+	for i, column := range t.Columns() {
+		p.domain[column], p.origins[column] = all, origin{t, i}
 	}
-	return p.spread(piece{node: t, hot: t.hot != nil, near: true, rows: rows})
+	c := piece{node: t, hot: t.hot != nil, near: true, anchor: t, rows: rows}
+	// Any node may as well read all of a small table, so that it takes no stage to join it with others.
+	if !c.hot && len(t.units) == 1 && p.isFew(c) {
+		t.shares = slices.Repeat([][]int{{0}}, len(p.nodes))
+		return piece{node: t, rows: rows}
+	}
+	return p.spread(c)
 }
 
 func narrowed(n *plan.Scan, need columns) *plan.Scan {
@@ -115,6 +127,7 @@ func (p *planner) scan(n *plan.Scan, tests []plan.Expr, need columns) piece {
 	t := &table{Node: n}
 	if stored.ColdFiles() != nil {
 		spread := p.Lake.Spread(stored, read)
+		t.bounds = func(place int) ([][2]types.Value, error) { return spread.Bounds(p.ctx, n.Ordinals[place]) }
 		t.units, t.leaf = spread.Units, func(units []int) (fragment.Leaf, error) {
 			store, err := p.Peers.Lend(p.ctx, spread.Link)
 			return fragment.Leaf{Cold: spread.Share(units, store)}, err
@@ -148,6 +161,7 @@ func (p *planner) external(n *plan.External, tests []plan.Expr, need columns) pi
 		if err != nil {
 			return err
 		}
+		t.bounds = func(place int) ([][2]types.Value, error) { return spread.Bounds(p.ctx, narrow.Scan.Ordinals[place]) }
 		t.units, t.leaf = spread.Units, func(units []int) (fragment.Leaf, error) {
 			share, err := spread.Share(units, func(link *blob.Link) (blob.Address, error) { return p.Peers.Lend(p.ctx, link) })
 			return fragment.Leaf{External: share}, err
