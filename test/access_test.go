@@ -239,8 +239,8 @@ func inSource(t *testing.T, file, pattern string) (found []string) {
 }
 
 func TestNoKindOfStatementIsLeftOut(t *testing.T) {
-	// These need more than a statement, and have TestSessionsAreTheirUsersOwn, TestALoadNeedsThePrivilegesForWhatItDoes and TestARoutineLoadHasItsDefinersRights.
-	covered := map[string]bool{"Kill": true, "Load": true, "Routine": true}
+	// These need more than a statement, and have TestSessionsAreTheirUsersOwn, TestALoadNeedsThePrivilegesForWhatItDoes, TestARoutineLoadHasItsDefinersRights and TestTasksRunOnTheirWarehouse.
+	covered := map[string]bool{"Kill": true, "Load": true, "Routine": true, "DropTask": true}
 	for _, entry := range needs {
 		parsed, err := syntax.Parse(entry[0], 0)
 		check(t, err)

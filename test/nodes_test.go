@@ -177,6 +177,9 @@ func TestWhatRunsWhere(t *testing.T) {
 	equal(t, where("INSERT INTO made SELECT 'all', count(note) FROM sales"), "w")
 	equal(t, ask(t, db, "SELECT count(*), sum(n) FROM made"), ask(t, db, "SELECT 14, (SELECT count(*) FROM sales JOIN items USING (item)) + count(note) FROM sales"))
 
+	s.parquet("f.parquet", "SELECT 'a' AS kind, 1 AS n")
+	equal(t, where(`INSERT INTO made SELECT * FROM FILES("path" = "f.parquet") WHERE n > connection_id()`), "NULL")
+
 	// The last row of a key counts, and a transaction sees its own.
 	check(t, rig.Exec(client, "CREATE TABLE latest (shop INT NOT NULL, id INT) PRIMARY KEY (shop)", "BEGIN", "INSERT INTO latest SELECT ifnull(shop, -1), id FROM sales ORDER BY id"))
 	equal(t, ask(t, client, "SELECT count(*) FROM latest JOIN (SELECT ifnull(shop, -1) shop, max(id) id FROM sales GROUP BY 1) m USING (shop, id)"), "41")

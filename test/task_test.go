@@ -41,6 +41,7 @@ func TestTasksRunOnTheirWarehouse(t *testing.T) {
 
 	check(t, rig.Exec(db, "SUBMIT TASK slow AS INSERT INTO log SELECT sleep(600)"))
 	eventually(t, "it started", func() bool { return strings.Contains(ask(t, db, "SHOW PROCESSLIST"), "sleep(600)") })
+	contains(t, answerTo(etl, "DROP TASK slow"), "does not exist")
 	check(t, rig.Exec(db, "DROP TASK slow"))
 	eventually(t, "it was cancelled", func() bool { return !strings.Contains(ask(t, db, "SHOW PROCESSLIST"), "sleep(600)") })
 }

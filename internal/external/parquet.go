@@ -71,9 +71,13 @@ func (p *part) Lease(ctx context.Context, use cache.Use) (*cache.Lease, error) {
 	return p.local.Hold(ctx, use, p.spans...)
 }
 
-// split cuts a part that the cache could not hold at once.
+// split cuts a part that the cache could not hold at once, or not with what other scans have left of its file.
 func (p *part) split(most int64) (parts []*part) {
-	if p.bytes <= most || p.Lacking(p.spans...) <= most {
+	lacking, entry := p.Lacking(p.spans...), p.Object.Size
+	if p.slice == nil {
+		entry = p.Cached() + lacking
+	}
+	if lacking == 0 || lacking <= most && entry <= most*splitShare*3/4 {
 		return []*part{p}
 	}
 	for first, end := p.first, p.first; first < p.end; first = end {

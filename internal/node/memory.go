@@ -21,7 +21,7 @@ const (
 	// MinMemoryBytes is the least memory that a server can work in.
 	MinMemoryBytes = 256 << 20
 	// programBytes is what the code and an idle server take.
-	programBytes = 152 << 20
+	programBytes = 168 << 20
 )
 
 // DefaultMemoryBytes returns four fifths of the memory of the container or machine.

@@ -169,14 +169,9 @@ func (p *planner) check(err error) {
 // pushesDown reports whether the cache nodes are to run a piece.
 func (p *planner) pushesDown(c piece) bool { return p.caches != nil && c.near && hasFiles(c.node) }
 
-// startHere runs the server's share.
-func (p *planner) startHere(s *stage, root plan.Node) error {
-	t, inputs := &task{}, &engine.Inputs{}
-	if s.tasks = append(s.tasks, t); p.isDry() {
-		return nil
-	}
-	start := time.Now()
-	sql, err := p.SQL(p.ctx, inputs, plan.Rewrite(root, func(leaf plan.Node) plan.Node {
+// here returns the server's share of a plan.
+func (p *planner) here(root plan.Node) plan.Node {
+	return plan.Rewrite(root, func(leaf plan.Node) plan.Node {
 		switch n := leaf.(type) {
 		case *table:
 			return n.here()
@@ -184,7 +179,17 @@ func (p *planner) startHere(s *stage, root plan.Node) error {
 			return p.relation(p.ctx, n.output, *n.of(exchange.AllParts))
 		}
 		return nil
-	}))
+	})
+}
+
+// startHere runs the server's share.
+func (p *planner) startHere(s *stage, root plan.Node) error {
+	t, inputs := &task{}, &engine.Inputs{}
+	if s.tasks = append(s.tasks, t); p.isDry() {
+		return nil
+	}
+	start := time.Now()
+	sql, err := p.SQL(p.ctx, inputs, p.here(root))
 	if err != nil {
 		inputs.Release()
 		return err
@@ -273,6 +278,9 @@ func (p *planner) send(s *stage, node cluster.Node, job fragment.Task) {
 func (p *planner) gather(c piece) piece {
 	if c.where == onServer {
 		return c
+	} else if c.hot && !hasFiles(c.node) && !plan.Any(c.node, func(*input) bool { return true }) {
+		// The rows are there already, and keep their order.
+		return piece{node: p.here(c.node), where: onServer, rows: c.rows}
 	}
 	c = p.copy(c)
 	s, read := c.stored.stage, *c.stored.of(exchange.AllParts)
