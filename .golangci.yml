@@ -30,13 +30,13 @@ linters:
             - {pkg: github.com/freshetdb/freshet/bench, desc: imports point down}
         below-node:
           files: ["**/internal/demo/**", "**/internal/shell/**", "**/internal/upload/**", "**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**",
-            "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
+            "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/replica/**", "**/internal/backup/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
             "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/node, desc: imports point down}
         below-terminal:
-          files: ["**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**",
+          files: ["**/internal/server/**", "**/internal/session/**", "**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/replica/**", "**/internal/backup/**", "**/internal/kafka/**", "**/internal/query/**",
             "**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**",
             "**/internal/auth/**", "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**",
             "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
@@ -45,14 +45,14 @@ linters:
             - {pkg: github.com/freshetdb/freshet/internal/shell, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/upload, desc: imports point down}
         below-server:
-          files: ["**/internal/session/**", "**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**",
+          files: ["**/internal/session/**", "**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/replica/**", "**/internal/backup/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**",
             "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**",
             "**/internal/catalog/**", "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**",
             "**/internal/types/**", "**/internal/format/**"]
           deny:
             - {pkg: github.com/freshetdb/freshet/internal/server, desc: imports point down}
         below-session:
-          files: ["**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
+          files: ["**/internal/system/**", "**/internal/cluster/**", "**/internal/workload/**", "**/internal/audit/**", "**/internal/cube/**", "**/internal/lake/**", "**/internal/warm/**", "**/internal/external/**", "**/internal/scan/**", "**/internal/load/**", "**/internal/replica/**", "**/internal/backup/**", "**/internal/kafka/**", "**/internal/query/**", "**/internal/store/**", "**/internal/sql/**",
             "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**", "**/internal/auth/**", "**/internal/catalog/**",
             "**/internal/client/**", "**/internal/fault/**", "**/internal/rowid/**", "**/internal/types/**", "**/internal/format/**"]
           deny:
@@ -76,6 +76,8 @@ linters:
             - {pkg: github.com/freshetdb/freshet/internal/workload, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/audit, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/load, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/replica, desc: imports point down}
+            - {pkg: github.com/freshetdb/freshet/internal/backup, desc: imports point down}
             - {pkg: github.com/freshetdb/freshet/internal/kafka, desc: imports point down}
         below-query:
           files: ["**/internal/store/**", "**/internal/sql/**", "**/internal/blob/**", "**/internal/cache/**", "**/internal/mount/**", "**/internal/metastore/**", "**/internal/engine/**",

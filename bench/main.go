@@ -52,6 +52,7 @@ var parts = []struct {
 	{"growth", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).growth) }},
 	{"engine", func(b *bench, p *pair) error { return b.withAccess(p, (*accessBench).engine) }},
 	{"cluster", (*bench).cluster},
+	{"replicas", (*bench).replicas},
 	{"stream", (*bench).stream},
 	{"sizes", (*bench).sizes},
 	{"ssb", (*bench).ssb},

@@ -2,6 +2,7 @@
 package test
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"flag"
@@ -126,7 +127,7 @@ func start(t testing.TB, options ...func(*node.Config)) *server {
 }
 
 func (s *server) open() {
-	opened, err := node.Start(s.config)
+	opened, err := node.Start(context.Background(), s.config)
 	check(s.t, err)
 	s.Server = opened
 }

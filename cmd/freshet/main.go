@@ -22,7 +22,8 @@ func main() {
 		SilenceErrors:     true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return flagsFromEnvironment(command.Flags()) },
 	}
-	root.AddCommand(serveCommand(), computeCommand(), cacheCommand(), demoCommand(), sqlCommand(), loadCommand(), fsCommand(), fuseCommand(), resetRootCommand())
+	root.AddCommand(serveCommand(), computeCommand(), cacheCommand(), demoCommand(), sqlCommand(), loadCommand(), fsCommand(), fuseCommand(), resetRootCommand(),
+		backupCommand(), restoreCommand(), migrateCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "freshet:", err)
 		os.Exit(1)

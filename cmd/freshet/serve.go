@@ -52,13 +52,29 @@ func addNodeFlags(command *cobra.Command) *nodeFlags {
 	f, flags := addProcessFlags(command, "a fifth"), command.Flags()
 	f.addS3Flag(command)
 	flags.StringVar(&f.ImportDir, "import-dir", "", "the only local directory that FILES() may reach")
-	flags.StringVar(&f.Lake, "lake", "", "the cold tier: a path, s3://bucket/prefix or hdfs://host:port/path (default lake in the data directory)")
+	f.addLakeFlag(command)
 	flags.IntVar(&f.SQLPort, "sql-port", 9030, "the port of the MySQL protocol")
 	flags.BoolVar(&f.RequireTLS, "require-tls", false, "refuse MySQL clients that do not use TLS")
 	flags.IntVar(&f.MaxConnections, "max-connections", node.DefaultConnections, "the most connections to each port")
 	flags.IntVar(&f.MaxFailedLogins, "max-failed-logins", node.DefaultFailedLogins, "the most in a minute for one name from one address, or 0 for any number")
 	flags.BoolVar(&f.RedirectLoads, "redirect-loads", false, "answer a Stream Load with a redirect first, for clients that insist on one")
 	flags.StringVar(&f.maxPacket, "max-allowed-packet", "", "the largest statement or request (default 1/128 of the memory, up to 32MiB)")
+	return f
+}
+
+func (f *nodeFlags) addLakeFlag(command *cobra.Command) {
+	command.Flags().StringVar(&f.Lake, "lake", "", "the cold tier: a path, s3://bucket/prefix or hdfs://host:port/path (default lake in the data directory)")
+}
+
+func (f *nodeFlags) addMetadataFlag(command *cobra.Command) {
+	command.Flags().StringVar(&f.Metadata, "metadata", "", "postgres://...: the commit log of the servers that share it and the lake (default in the data directory)")
+}
+
+// addOfflineFlags adds those of a command that opens a data directory and serves nothing.
+func addOfflineFlags(command *cobra.Command) *nodeFlags {
+	f := &nodeFlags{MaxConnections: 1}
+	command.Flags().StringVar(&f.DataDir, "data", defaultDataDir, "the data directory")
+	f.addLakeFlag(command)
 	return f
 }
 
@@ -109,13 +125,13 @@ func (f *nodeFlags) run(work func(context.Context, *node.Server) error) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	server, err := node.Start(f.Config)
+	context.AfterFunc(ctx, stop) // a second signal ends the process, which loses nothing
+	server, err := node.Start(ctx, f.Config)
 	if err != nil {
 		return err
 	}
 	f.printWelcome(server)
 	err = work(ctx, server)
-	stop() // a second signal now ends the process, which loses nothing
 	return errors.Join(err, server.Close())
 }
 
@@ -137,24 +153,22 @@ func fileExists(path string) bool {
 func serveCommand() *cobra.Command {
 	command := &cobra.Command{Use: "serve", Short: "Run the server", Args: cobra.NoArgs}
 	flags := addNodeFlags(command)
+	flags.addMetadataFlag(command)
 	command.Flags().StringVar(&flags.DataDir, "data", defaultDataDir, "the data directory")
 	command.RunE = func(*cobra.Command, []string) error {
-		return flags.run(func(ctx context.Context, _ *node.Server) error {
-			<-ctx.Done()
-			return nil
-		})
+		return flags.run(func(ctx context.Context, server *node.Server) error { return server.Serve(ctx) })
 	}
 	return command
 }
 
 func resetRootCommand() *cobra.Command {
-	command := &cobra.Command{Use: "reset-root", Short: "Give root a new password, from FRESHET_ROOT_PASSWORD or generated, while the server is stopped", Args: cobra.NoArgs}
-	f := &nodeFlags{MaxConnections: 1}
-	command.Flags().StringVar(&f.DataDir, "data", defaultDataDir, "the data directory")
+	command := &cobra.Command{Use: "reset-root", Short: "Give root a new password, from FRESHET_ROOT_PASSWORD or generated, while no server runs", Args: cobra.NoArgs}
+	f := addOfflineFlags(command)
+	f.addMetadataFlag(command)
 	command.RunE = func(*cobra.Command, []string) error {
 		err := f.configure()
 		if err == nil {
-			err = node.ResetRoot(f.Config)
+			err = node.ResetRoot(command.Context(), f.Config)
 		}
 		if err == nil && f.RootPassword == nil {
 			fmt.Println("Root's new password is in", node.PasswordFile(f.DataDir))

@@ -28,7 +28,7 @@ type clientFlags struct {
 
 func addClientFlags(command *cobra.Command) *clientFlags {
 	f, flags := &clientFlags{}, command.Flags()
-	flags.StringVar(&f.Server, "server", "http://127.0.0.1:8030", "the server's HTTP address")
+	flags.StringVar(&f.Server, "server", "http://127.0.0.1:8030", "the server's HTTP address, or several with commas")
 	flags.StringVar(&f.User, "user", auth.Root, "the user, whose password is in FRESHET_PASSWORD")
 	flags.StringVar(&f.dataDir, "data", defaultDataDir, "a local server's data directory, in which to find root's generated password")
 	flags.StringVar(&f.authority, "tls-ca", "", "a PEM file with the certificates to trust, in place of the system's")
@@ -36,13 +36,16 @@ func addClientFlags(command *cobra.Command) *clientFlags {
 }
 
 // connect never sends a password that it found on disk to another machine.
-func (f *clientFlags) connect() (client.Client, error) {
-	address, err := url.Parse(f.Server)
-	if err != nil || address.Host == "" {
-		return f.Client, fmt.Errorf("--server %q must be like http://127.0.0.1:8030", f.Server)
+func (f *clientFlags) connect() (_ client.Client, err error) {
+	local := true
+	for _, server := range f.Servers() {
+		address, err := url.Parse(server)
+		if err != nil || address.Host == "" {
+			return f.Client, fmt.Errorf("--server %q must be like http://127.0.0.1:8030", f.Server)
+		}
+		ip := net.ParseIP(address.Hostname())
+		local = local && (address.Hostname() == "localhost" || ip.IsLoopback() || ip.IsUnspecified())
 	}
-	ip := net.ParseIP(address.Hostname())
-	local := address.Hostname() == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
 	if f.Password = os.Getenv("FRESHET_PASSWORD"); f.Password == "" && local && f.User == auth.Root {
 		saved, _ := os.ReadFile(node.PasswordFile(f.dataDir))
 		f.Password = strings.TrimSpace(string(saved))

@@ -127,3 +127,6 @@ func (r *Rights) Knows(catalog, database string) bool {
 
 // Oversees reports whether the rights may see and end what the user of an id does.
 func (r *Rights) Oversees(id uint64) bool { return r.ID == id || r.Allows(Operate, TheSystem) }
+
+// Selection returns the roles that the rights were made with.
+func (r *Rights) Selection() Selection { return r.selection }

@@ -143,7 +143,7 @@ func AddressOf(url string, properties map[string]string, owner string) Address {
 		maps.Copy(own, properties)
 		own["aws.s3.endpoint"], properties = endpoint, own
 	}
-	return Address{url, properties, owner}
+	return Address{URL: url, Properties: properties, Owner: owner}
 }
 
 // section is Read for an open file. now looks at it again, since a file system cannot keep it from changing meanwhile.

@@ -34,6 +34,8 @@ type Address struct {
 	Properties map[string]string
 	// Owner is the same for those who may share what is cached of it.
 	Owner string
+	// Server is where to ask for a folder that is local, if there are several servers.
+	Server string `json:",omitempty"`
 }
 
 // IsLocal reports whether the folder is on the disk of the server, which alone can read it.

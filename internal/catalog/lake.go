@@ -88,13 +88,20 @@ func (l *Lake) Clone() *Lake {
 	return &clone
 }
 
+// DataFiles lists the current and the former ones.
+func (l *Lake) DataFiles() []*LakeFile {
+	files := slices.Clone(l.Files)
+	for _, former := range l.Former {
+		files = append(files, former.Files...)
+	}
+	return files
+}
+
 // Keys lists every object that must stay.
 func (l *Lake) Keys() []string {
 	keys := append(slices.Clone(l.Manifests), l.Metadata.Key)
-	for _, holder := range append(slices.Clip(l.Former), Former{Files: l.Files}) {
-		for _, file := range holder.Files {
-			keys = append(keys, file.Key)
-		}
+	for _, file := range l.DataFiles() {
+		keys = append(keys, file.Key)
 	}
 	for _, retired := range l.Retired {
 		keys = append(keys, retired.Keys...)

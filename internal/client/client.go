@@ -12,7 +12,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"strings"
 
 	"github.com/freshetdb/freshet/internal/fault"
 )
@@ -23,7 +22,7 @@ const (
 	CSV  = "text/csv"
 )
 
-// Client is one user of one server.
+// Client is one user of a server, or of several with commas between their addresses.
 type Client struct {
 	Server, User, Password string
 
@@ -65,18 +64,24 @@ func (c Client) call(ctx context.Context, method, path, accept string, body any)
 }
 
 func (c Client) send(ctx context.Context, method, path string, headers map[string]string, body io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, body)
-	if err != nil {
-		return nil, err
+	// A failure to connect would close it.
+	if _, closes := body.(io.Closer); closes && len(c.Servers()) > 1 {
+		body = io.NopCloser(body)
 	}
-	if sized, known := body.(*io.SectionReader); known && sized.Size() > 0 {
-		request.ContentLength = sized.Size()
-	}
-	request.SetBasicAuth(c.User, c.Password)
-	for name, value := range headers {
-		request.Header.Set(name, value)
-	}
-	response, err := c.web.Do(request)
+	response, err := c.do(func(server string) (*http.Request, error) {
+		request, err := http.NewRequestWithContext(ctx, method, server+path, body)
+		if err != nil {
+			return nil, err
+		}
+		if sized, known := body.(*io.SectionReader); known && sized.Size() > 0 {
+			request.ContentLength = sized.Size()
+		}
+		request.SetBasicAuth(c.User, c.Password)
+		for name, value := range headers {
+			request.Header.Set(name, value)
+		}
+		return request, nil
+	})
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("the statement was cancelled: %w", ctx.Err())
 	} else if err != nil {

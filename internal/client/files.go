@@ -78,7 +78,7 @@ func (f *Files) do(ctx context.Context, path string, call fileCall) (err error) 
 		err = f.try(timed, call)
 		dial, failed := errors.AsType[*net.OpError](err)
 		repeatable := call.method == http.MethodGet || call.method == http.MethodPut || call.method == http.MethodPatch || failed && dial.Op == "dial"
-		switch lost := fault.Is(err, fault.Internal) && !errors.As(err, new(*Refusal)) || fault.Is(err, fault.Cancelled); {
+		switch lost := fault.Is(err, fault.Internal) && !errors.As(err, new(*Refusal)) || fault.Is(err, fault.Cancelled) || fault.Is(err, fault.Unavailable); {
 		case !lost || ctx.Err() != nil:
 			return err
 		case timed.Err() != nil || time.Since(start) > f.Patience:

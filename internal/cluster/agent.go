@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +35,8 @@ type Agent struct {
 
 	joined atomic.Bool
 	s3     atomic.Pointer[url.URL]
+	// known are the servers that the last answer named. Each gives a lease of its own.
+	known []*url.URL
 	// leases has what ends each of the ring's. complaint is what was logged last.
 	leases    map[Peer]context.CancelCauseFunc
 	complaint string
@@ -51,7 +54,7 @@ func (a *Agent) S3() *url.URL { return a.s3.Load() }
 // Run renews the lease until ctx ends, and calls ready after the first time. It waits for a server that is down, and fails if one refuses the node before that.
 func (a *Agent) Run(ctx context.Context, ready func()) error {
 	for first := true; ; {
-		pause := beatInterval
+		start, pause := time.Now(), beatInterval
 		switch _, err := a.send(ctx, a.Beat()); {
 		case first && errors.As(err, new(refusal)):
 			return err
@@ -64,7 +67,7 @@ func (a *Agent) Run(ctx context.Context, ready func()) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(pause):
+		case <-time.After(pause - time.Since(start)):
 		}
 	}
 }
@@ -84,10 +87,14 @@ func (a *Agent) Leave(ctx context.Context) {
 }
 
 func (a *Agent) send(ctx context.Context, beat Beat) (reply Reply, err error) {
-	server := a.Servers[0]
-	reply, err = a.post(ctx, server, beat)
+	reply, server, err := a.postAll(ctx, beat)
+	if err == nil && a.known == nil && reply.Servers != nil {
+		a.learn(reply.Servers)
+		reply, server, err = a.postAll(ctx, beat)
+	}
+	a.learn(reply.Servers)
 	if a.joined.Store(err == nil && !beat.Draining); err != nil {
-		if a.Servers = append(a.Servers[1:], server); ctx.Err() == nil && !errors.As(err, new(refusal)) {
+		if a.Servers = append(a.Servers[1:], a.Servers[0]); ctx.Err() == nil && !errors.As(err, new(refusal)) {
 			a.complain("the node is waiting for its server", "cause", err)
 		}
 		return reply, err
@@ -106,6 +113,39 @@ func (a *Agent) send(ctx context.Context, beat Beat) (reply Reply, err error) {
 	}
 	a.follow(reply.Ring)
 	return reply, nil
+}
+
+func (a *Agent) learn(servers []string) {
+	a.known = nil
+	for _, address := range servers {
+		if parsed, err := url.Parse(address); err == nil {
+			a.known = append(a.known, parsed)
+		}
+	}
+}
+
+// postAll returns the leader's reply, or else any, with the queries of all.
+func (a *Agent) postAll(ctx context.Context, beat Beat) (best Reply, from *url.URL, failure error) {
+	servers := a.known
+	if servers == nil {
+		servers = a.Servers[:1]
+	}
+	replies, errs := make([]Reply, len(servers)), make([]error, len(servers))
+	var posting sync.WaitGroup
+	for i, server := range servers {
+		posting.Go(func() { replies[i], errs[i] = a.post(ctx, server, beat) })
+	}
+	posting.Wait()
+	queries := 0
+	for i, reply := range replies {
+		if queries += reply.Queries; errs[i] == nil && (from == nil || !reply.Follows) {
+			best, from = reply, servers[i]
+		}
+	}
+	if best.Queries = queries; from == nil {
+		failure = errs[0]
+	}
+	return best, from, failure
 }
 
 func (a *Agent) complain(message string, details ...any) {

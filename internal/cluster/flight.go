@@ -37,7 +37,7 @@ const (
 	proofHeader  = "authorization"
 )
 
-// Peer is a process of the cluster. The zero value is the server.
+// Peer is a process of the cluster. The zero value is a server that is alone.
 type Peer struct {
 	// Name stays with a node's data directory, and so with a copy of that. Instance is new at each start.
 	Name, Instance, Address string
@@ -53,8 +53,9 @@ func (p Peer) String() string {
 // Peers calls the other processes. Each call is a DoGet of Arrow Flight, whose ticket is a kind and a sealed request.
 type Peers struct {
 	Secret *Secret
-	// Self is the instance of this process.
-	Self string
+	// Self is this process. It is the zero value on a server that is alone, and need not have an address on a node.
+	Self     Peer
+	IsServer bool
 
 	transport   credentials.TransportCredentials
 	connections *lru.Cache[string, *grpc.ClientConn]
@@ -67,7 +68,7 @@ type Peers struct {
 
 // NewPeers makes no request. secure is nil unless the others serve TLS.
 func NewPeers(secret *Secret, self string, secure *tls.Config) *Peers {
-	p := &Peers{Secret: secret, Self: self, transport: insecure.NewCredentials()}
+	p := &Peers{Secret: secret, Self: Peer{Instance: self}, IsServer: self == "", transport: insecure.NewCredentials()}
 	if secure != nil {
 		p.transport = credentials.NewTLS(secure)
 	}
@@ -97,6 +98,10 @@ func (p *Peers) connect(address string) (*grpc.ClientConn, error) {
 	return fresh, nil
 }
 
+func (p *Peers) proving(ctx context.Context) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, proofHeader, "Bearer "+p.Secret.Proof)
+}
+
 // Call passes take each message of an answer. It fails with fault.Lost if the peer cannot be reached, and with the context's cause if that ends.
 func (p *Peers) Call(ctx context.Context, to Peer, kind string, request any, take func(*flight.FlightData) error) error {
 	sealed, err := p.Secret.Seal(kind, request)
@@ -111,7 +116,7 @@ func (p *Peers) Call(ctx context.Context, to Peer, kind string, request any, tak
 	if err != nil {
 		return err
 	}
-	call, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, proofHeader, "Bearer "+p.Secret.Proof))
+	call, cancel := context.WithCancel(p.proving(ctx))
 	defer cancel()
 	stream, err := flight.NewFlightServiceClient(connection).DoGet(call, &flight.Ticket{Ticket: append([]byte(kind+" "), sealed...)})
 	for err == nil {
@@ -148,10 +153,11 @@ type service struct {
 	flight.BaseFlightServer
 	secret   *Secret
 	handlers map[string]Handler
+	talker   Talker
 }
 
-// NewServer returns one that answers those who have the token. secure may be nil.
-func NewServer(secret *Secret, secure *tls.Config, handlers map[string]Handler) *grpc.Server {
+// NewServer returns one that answers those who have the token. secure and talker may be nil.
+func NewServer(secret *Secret, secure *tls.Config, handlers map[string]Handler, talker Talker) *grpc.Server {
 	// The proof comes before the request is read, as that may be of any size.
 	admit := func(ctx context.Context) error {
 		if err := secret.Check(strings.TrimPrefix(strings.Join(metadata.ValueFromIncomingContext(ctx, proofHeader), ""), "Bearer ")); err != nil {
@@ -169,7 +175,7 @@ func NewServer(secret *Secret, secure *tls.Config, handlers map[string]Handler) 
 		options = append(options, grpc.Creds(credentials.NewTLS(secure)))
 	}
 	server := grpc.NewServer(options...)
-	flight.RegisterFlightServiceServer(server, &service{secret: secret, handlers: handlers})
+	flight.RegisterFlightServiceServer(server, &service{secret: secret, handlers: handlers, talker: talker})
 	return server
 }
 

@@ -49,6 +49,9 @@ type Reply struct {
 	Ring            []Peer
 	// Queries counts those that still need the node.
 	Queries int
+	// Servers has the HTTP addresses of all, where there are several. Follows is set unless the one that answers leads.
+	Servers []string
+	Follows bool
 	// Known is false while the node's warehouse does not exist.
 	Known bool
 }

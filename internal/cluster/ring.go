@@ -37,6 +37,7 @@ func (p *Peers) HasRing() bool { return len(*p.ring.Load()) > 0 }
 func (p *Peers) Lend(ctx context.Context, link *blob.Link) (blob.Address, error) {
 	address, err := link.Address(ctx)
 	if err == nil && address.IsLocal() {
+		address.Server = p.Self.Address
 		p.lent.Store(address.Owner+address.URL, link)
 	}
 	return address, err
@@ -52,7 +53,7 @@ func (p *Peers) Lent(address blob.Address) cache.Source {
 
 // Relay is the blob.Relay that asks the cache node which owns the bytes. If that fails, they come from the store.
 func (p *Peers) Relay(ctx context.Context, link *blob.Link, object blob.Object, offset, length int64, into io.WriterAt, at int64) (string, error) {
-	ring, isServer := *p.ring.Load(), p.Self == ""
+	ring, isServer := *p.ring.Load(), p.IsServer
 	if isServer && len(ring) == 0 {
 		return "", blob.ErrDirect
 	}
@@ -64,7 +65,7 @@ func (p *Peers) Relay(ctx context.Context, link *blob.Link, object blob.Object, 
 	if offset >= stripeBytes {
 		key += " " + strconv.FormatInt(offset/stripeBytes, 10)
 	}
-	if owner := Owner(key, ring); owner >= 0 && ring[owner].Instance != p.Self {
+	if owner := Owner(key, ring); owner >= 0 && ring[owner].Instance != p.Self.Instance {
 		leased, end := ring[owner].While(ctx)
 		err := p.fetch(leased, ring[owner].Peer, request, into, at)
 		if end(); err == nil || ctx.Err() != nil || fault.Is(err, fault.Stale) {
@@ -72,7 +73,7 @@ func (p *Peers) Relay(ctx context.Context, link *blob.Link, object blob.Object, 
 		}
 	}
 	if address.IsLocal() {
-		return "", p.fetch(ctx, Peer{}, request, into, at)
+		return "", p.fetch(ctx, Peer{Address: address.Server}, request, into, at)
 	}
 	return "", blob.ErrDirect
 }

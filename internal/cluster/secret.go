@@ -8,6 +8,7 @@ import (
 	jsonv1 "encoding/json"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"net/http"
 	"strings"
 
 	"github.com/freshetdb/freshet/internal/auth"
@@ -19,6 +20,8 @@ import (
 type Secret struct {
 	// Proof goes with each request.
 	Proof string
+	// Key is the secret key of a cluster that is given none.
+	Key   string
 	vault *auth.Vault
 }
 
@@ -27,10 +30,25 @@ func NewSecret(token string) (*Secret, error) {
 	if token = strings.TrimSpace(token); token == "" {
 		return nil, nil
 	}
-	mac := hmac.New(sha256.New, []byte(token))
-	mac.Write([]byte("freshet cluster"))
+	derive := func(purpose string) string {
+		mac := hmac.New(sha256.New, []byte(token))
+		mac.Write([]byte(purpose))
+		return hex.EncodeToString(mac.Sum(nil))
+	}
 	vault, err := auth.NewVault("cluster " + token)
-	return &Secret{hex.EncodeToString(mac.Sum(nil)), vault}, err
+	return &Secret{derive("freshet cluster"), derive("freshet secret key"), vault}, err
+}
+
+// A request that a node passes on has its proof, and the address of its client.
+const (
+	ProofHeader  = "X-Freshet-Node"
+	ClientHeader = "X-Freshet-Client"
+)
+
+// Vouch sets those.
+func (s *Secret) Vouch(header http.Header, client string) {
+	header.Set(ProofHeader, s.Proof)
+	header.Set(ClientHeader, client)
 }
 
 // Check fails unless a proof is of the same token.

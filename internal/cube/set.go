@@ -138,6 +138,13 @@ func (s *Set) check(change *catalog.Change) error {
 	return nil
 }
 
+// Follow takes up a change to the catalog that another server has made.
+func (s *Set) Follow() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.follow(nil)
+}
+
 // follow makes the members those of the latest catalog. created, if set, has a cube that is built already.
 func (s *Set) follow(created *member) {
 	snapshot := s.tables.Snapshot()

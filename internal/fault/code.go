@@ -10,7 +10,7 @@ var codes = [...]uint16{
 	TableExists: 1050, NotGrouped: 1055, ColumnCount: 1136, SubqueryRows: 1242, NullValue: 1048, BadValue: 1366,
 	TooLong: 1406, OutOfRange: 1264, RejectedRow: 1064, DuplicateKey: 1062, UnknownSavepoint: 1305, UnknownConnection: 1094,
 	ReadOnly: 1792, Timeout: 3024, Conflict: 1213, Cancelled: 1317, OutOfMemory: 1041, Unavailable: 1180, Corrupt: 1034,
-	DiskFull: 1021, Busy: 1226, Remote: 1430, Stale: 1430, Lost: 1430, LabelTaken: 1064, TooLarge: 1153, Unauthenticated: 1045, TooManyFailures: 1129, TooManyConnections: 1040, BadAccount: 1396,
+	DiskFull: 1021, Busy: 1226, Remote: 1430, Stale: 1430, Lost: 1430, Deposed: 1213, LabelTaken: 1064, TooLarge: 1153, Unauthenticated: 1045, TooManyFailures: 1129, TooManyConnections: 1040, BadAccount: 1396,
 }
 
 // Code returns the class's MySQL error number.

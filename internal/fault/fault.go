@@ -59,9 +59,10 @@ const (
 	OutOfMemory
 	DiskFull
 	Busy
-	Remote // a store or a broker has failed
-	Stale  // an object in a store has changed, or gone, since it was listed
-	Lost   // a node of the cluster cannot be reached
+	Remote  // a store or a broker has failed
+	Stale   // an object in a store has changed, or gone, since it was listed
+	Lost    // a node of the cluster cannot be reached
+	Deposed // the server does not lead, and so has written nothing
 	Unavailable
 	Corrupt
 )

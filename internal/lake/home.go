@@ -17,6 +17,12 @@ import (
 
 const homeLength = 16
 
+// NewHome returns a name for one.
+func NewHome() string { return strings.ToLower(rand.Text()[:homeLength]) }
+
+// TakeHome returns the name of the server's folder.
+func (l *Lake) TakeHome() (string, error) { return l.home.take() }
+
 // home is the name of the folder, in any volume, in which alone the server writes and deletes.
 //
 // A copy of the data directory must not inherit it, or each server would delete the other's files. So it is kept
@@ -26,7 +32,10 @@ type home struct {
 	path, name string
 }
 
-func (h *home) open(dir string) error {
+func (h *home) open(dir, given string) error {
+	if h.name = given; given != "" {
+		return nil
+	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
@@ -57,7 +66,7 @@ func (h *home) take() (string, error) {
 	if h.name != "" {
 		return h.name, nil
 	}
-	name := strings.ToLower(rand.Text()[:homeLength])
+	name := NewHome()
 	file, err := os.OpenFile(h.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
 	if err == nil {
 		_, err = file.WriteString(name)

@@ -33,7 +33,9 @@ type Options struct {
 	Vault *auth.Vault
 	// URL is the built-in volume's. Dir takes files on their way there, and HomeDir keeps the name of the server's folder.
 	URL, Dir, HomeDir string
-	Limits            Limits
+	// Home, if set, is that name, as a cluster has it.
+	Home   string
+	Limits Limits
 }
 
 // Lake is the cold tier of one store.
@@ -61,7 +63,7 @@ type tier struct {
 // Open starts the cold tier, and has the store read through it. It makes no request.
 func Open(options Options) (*Lake, error) {
 	l := &Lake{Options: options, volumes: map[string]*volume{}, tiers: map[catalog.ID]*tier{}}
-	if err := errors.Join(os.RemoveAll(l.Dir), l.home.open(l.HomeDir)); err != nil {
+	if err := errors.Join(os.RemoveAll(l.Dir), l.home.open(l.HomeDir, l.Home)); err != nil {
 		return nil, err
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())

@@ -210,7 +210,7 @@ func (p *publication) commit(ctx context.Context, old *catalog.Lake) error {
 	if err := p.writeMetadata(ctx, changed); err != nil {
 		return err
 	}
-	return p.Store.Publish(p.table, p.next)
+	return p.Store.Publish(ctx, p.table, p.next)
 }
 
 // isUntidy reports whether a table has files in the lake whose time is up.

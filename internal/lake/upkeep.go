@@ -79,6 +79,9 @@ type look struct {
 }
 
 func (l *Lake) publishDue(ctx context.Context, looked map[catalog.ID]look) time.Duration {
+	if !l.Store.Leads() {
+		return 0
+	}
 	tables, named := l.tables()
 	maps.DeleteFunc(looked, func(id catalog.ID, _ look) bool { return !named[id] })
 	for _, table := range tables {
@@ -150,7 +153,7 @@ func (l *Lake) sweepIfDue(ctx context.Context, known *map[*catalog.Lake]*catalog
 			l.littered.Store(true)
 		}
 	}
-	if *known = lakes; !l.littered.Swap(false) {
+	if *known = lakes; !l.Store.Leads() || !l.littered.Swap(false) {
 		return 0
 	}
 	var errs []error
@@ -165,7 +168,7 @@ func (l *Lake) sweepIfDue(ctx context.Context, known *map[*catalog.Lake]*catalog
 	return max(sweepShare*time.Since(start), l.rest(ctx, "removing files from the lake", errors.Join(errs...)))
 }
 
-// sweep deletes the files in the server's own folder of a volume that no open snapshot needs.
+// sweep deletes the files in the server's own folder of a volume that no open snapshot needs, on any server.
 func (l *Lake) sweep(ctx context.Context, v *volume, home string) error {
 	byTable := map[catalog.ID][]string{}
 	err := v.Use(ctx, func(store blob.Store, root string) error {
@@ -185,15 +188,26 @@ func (l *Lake) sweep(ctx context.Context, v *volume, home string) error {
 		}
 		return nil
 	})
+	var useless []string
 	for id, keys := range byTable {
 		if err == nil {
-			err = l.sweepTable(ctx, v, id, keys)
+			keys, err = l.unneeded(ctx, id, keys)
+			useless = append(useless, keys...)
+		}
+	}
+	if err == nil && len(useless) > 0 {
+		err = l.Store.AwaitOthers(ctx)
+	}
+	for i := 0; i < len(useless) && err == nil; i++ {
+		err = v.Use(ctx, func(store blob.Store, root string) error { return store.Delete(ctx, path.Join(root, useless[i])) })
+		for _, name := range l.Cache.Names(useless[i]) {
+			l.Cache.Remove(name)
 		}
 	}
 	return err
 }
 
-func (l *Lake) sweepTable(ctx context.Context, v *volume, id catalog.ID, listed []string) error {
+func (l *Lake) unneeded(ctx context.Context, id catalog.ID, listed []string) ([]string, error) {
 	needed, t := map[string]bool{}, l.tier(id)
 	// With the turn, whatever wrote the listed files has committed them or never will. That is unknown once the store has failed.
 	err := t.withTurn(ctx, func() error {
@@ -206,16 +220,8 @@ func (l *Lake) sweepTable(ctx context.Context, v *volume, id catalog.ID, listed 
 		}
 		return l.Store.Health()
 	})
-	for _, key := range listed {
-		if err == nil && !needed[key] {
-			err = v.Use(ctx, func(store blob.Store, root string) error { return store.Delete(ctx, path.Join(root, key)) })
-			for _, name := range l.Cache.Names(key) {
-				l.Cache.Remove(name)
-			}
-		}
-	}
 	if len(needed) == 0 {
 		l.Forget(copyID(id))
 	}
-	return err
+	return slices.DeleteFunc(listed, func(key string) bool { return needed[key] }), err
 }

@@ -22,7 +22,7 @@ type volume struct {
 	// served is the same for the S3 API.
 	served    blob.Link
 	name, url string
-	// defined is nil for the built-in one.
+	// defined is nil for the built-in one. Without a location, as after a restore, it stands for that.
 	defined *catalog.Connection
 	// recognized is set once it is known to be where its tables were published.
 	recognized atomic.Bool
@@ -46,7 +46,7 @@ func (l *Lake) volume(name string) *volume {
 		return lent, err
 	}
 	switch {
-	case defined != nil:
+	case defined != nil && defined.Location != "":
 		properties = func(context.Context) (map[string]string, error) { return defined.Unseal(l.Vault, auth.Volume) }
 		v.url, v.Open = defined.Location, func() (blob.Store, string, error) {
 			unsealed, err := properties(l.ctx)
@@ -55,7 +55,7 @@ func (l *Lake) volume(name string) *volume {
 			}
 			return blob.OpenRemote(l.ctx, defined.Location, unsealed, "")
 		}
-	case name != catalog.BuiltInVolume:
+	case defined == nil && name != catalog.BuiltInVolume:
 		v.Open = func() (blob.Store, string, error) { return nil, "", fault.New(fault.Invalid, "it was dropped") }
 	default:
 		v.Open = func() (blob.Store, string, error) { return blob.OpenOwn(l.ctx, l.URL) }

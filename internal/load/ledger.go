@@ -17,6 +17,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/fault"
+	"github.com/freshetdb/freshet/internal/replica"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/disk"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -37,6 +38,8 @@ const (
 	keptOutcomes   = 1000
 
 	labelPrefix, preparedPrefix = "l", "p"
+	// Folder is that of the spools in a data directory.
+	Folder = "loads"
 )
 
 // Label names a load within its database.
@@ -96,9 +99,26 @@ func (t *Transaction) Prepared() bool { return t.prepared }
 // Marks returns what commits with the transaction's rows.
 func (t *Transaction) Marks() []commitlog.Mark {
 	if t.prepared {
-		return []commitlog.Mark{t.Mark(), {Key: t.key(preparedPrefix)}}
+		return append(t.unprepared(), t.Mark())
 	}
 	return []commitlog.Mark{t.Mark()}
+}
+
+// unprepared returns the marks that undo a Prepare.
+func (t *Transaction) unprepared() []commitlog.Mark {
+	marks := []commitlog.Mark{{Key: t.key(preparedPrefix)}}
+	for _, path := range t.paths() {
+		marks = append(marks, commitlog.Mark{Key: replica.KeptPrefix + path})
+	}
+	return marks
+}
+
+// paths returns those of its parts in the data directory.
+func (t *Transaction) paths() (paths []string) {
+	for _, part := range t.Parts {
+		paths = append(paths, Folder+"/"+part.File)
+	}
+	return paths
 }
 
 // Outcome is what became of a load that failed or rejected rows.
@@ -114,6 +134,8 @@ type Outcome struct {
 type Ledger struct {
 	Spools
 	Store *txn.Store
+	// Shared, if set, keeps the parts of prepared loads for other servers.
+	Shared *replica.Replica
 
 	mutex    sync.Mutex
 	open     map[Label]*Transaction
@@ -122,19 +144,19 @@ type Ledger struct {
 }
 
 // Restore finds the prepared loads, and deletes the spools of all others.
-func (l *Ledger) Restore() (err error) {
+func (l *Ledger) Restore() error {
+	snapshot := l.Store.Snapshot()
+	defer snapshot.Release()
 	l.open = map[Label]*Transaction{}
 	kept := map[string]bool{}
-	scanErr := l.Store.Marks(preparedPrefix, "", func(_, value string) bool {
-		t := &Transaction{prepared: true, restored: true}
-		err = json.Unmarshal([]byte(value), t)
+	prepared, err := preparedIn(snapshot)
+	for _, t := range prepared {
 		for _, part := range t.Parts {
 			kept[part.File] = true
 		}
 		l.open[t.Label] = t
-		return err == nil
-	})
-	if err := cmp.Or(scanErr, err, disk.MakeDir(vfs.Default, l.Dir)); err != nil {
+	}
+	if err := cmp.Or(err, disk.MakeDir(vfs.Default, l.Dir)); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(l.Dir)
@@ -144,6 +166,38 @@ func (l *Ledger) Restore() (err error) {
 		}
 	}
 	return err
+}
+
+func preparedIn(snapshot *txn.Snapshot) (all []*Transaction, err error) {
+	unread := snapshot.Marks(preparedPrefix, func(_, value string) bool {
+		all = append(all, &Transaction{prepared: true, restored: true})
+		err = json.Unmarshal([]byte(value), all[len(all)-1])
+		return err == nil
+	})
+	return all, cmp.Or(unread, err)
+}
+
+// PreparedFiles returns the paths, in the data directory, of the parts of a snapshot's prepared loads.
+func PreparedFiles(snapshot *txn.Snapshot) (paths []string, _ error) {
+	all, err := preparedIn(snapshot)
+	for _, t := range all {
+		paths = append(paths, t.paths()...)
+	}
+	return paths, err
+}
+
+// Gather fetches those of some such parts that an earlier leader has taken.
+func (l *Ledger) Gather(ctx context.Context, paths []string) error {
+	for i := 0; i < len(paths) && l.Shared != nil; i++ {
+		value, err := l.Store.Marked(replica.KeptPrefix + paths[i])
+		if value != "" {
+			err = l.Shared.Fetch(ctx, value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Begin claims a label, for a transaction that the caller then has. If that fails for another load, it also returns that one's state.
@@ -194,16 +248,22 @@ func (l *Ledger) Return(t *Transaction) {
 }
 
 // Prepare makes a transaction durable, until a deadline.
-func (l *Ledger) Prepare(t *Transaction, deadline time.Time) error {
+func (l *Ledger) Prepare(ctx context.Context, t *Transaction, deadline time.Time) (err error) {
 	if t.prepared {
 		return nil
 	}
 	if err := l.keep(t.Parts); err != nil {
 		return fault.OfDisk(err)
 	}
+	var marks []commitlog.Mark
+	if l.Shared != nil {
+		if marks, err = l.Shared.Keep(ctx, t.paths()); err != nil {
+			return err
+		}
+	}
 	t.Deadline, t.Idle = deadline, 0
 	value, _ := json.Marshal(t) // nothing in it can fail
-	err := l.Store.Mark(commitlog.Mark{Key: t.key(preparedPrefix), Value: string(value)})
+	err = l.Store.Mark(append(marks, commitlog.Mark{Key: t.key(preparedPrefix), Value: string(value)})...)
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	// After an unknown outcome the spools must stay for the next start.
@@ -212,9 +272,9 @@ func (l *Ledger) Prepare(t *Transaction, deadline time.Time) error {
 }
 
 // Verify fails if a transaction's data has not come whole through a restart.
-func (l *Ledger) Verify(t *Transaction) error {
+func (l *Ledger) Verify(ctx context.Context, t *Transaction) error {
 	if t.restored {
-		return l.verify(t.Parts)
+		return cmp.Or(l.Gather(ctx, t.paths()), l.verify(t.Parts))
 	}
 	return nil
 }
@@ -222,7 +282,7 @@ func (l *Ledger) Verify(t *Transaction) error {
 // Abort gives up a transaction. If it fails, the transaction stays.
 func (l *Ledger) Abort(t *Transaction) error {
 	if t.prepared {
-		if err := l.Store.Mark(commitlog.Mark{Key: t.key(preparedPrefix)}); err != nil {
+		if err := l.Store.Mark(t.unprepared()...); err != nil {
 			l.Return(t)
 			return err
 		}

@@ -45,7 +45,7 @@ func (s *Server) openLake(config Config, dir string) (err error) {
 	scanner := &scan.Scanner{Engine: service.Store.Engine, Space: service.Store.Space, Logger: config.Logger, CopyRows: config.Budget.Lake.CopyRows}
 	options := lake.Options{
 		Reader: lake.NewReader(scanner, config.Budget.Lake.Footers), Store: service.Store, Relay: s.relay(), Vault: service.Vault,
-		Dir: filepath.Join(dir, outgoingDir), HomeDir: filepath.Join(dir, homeDir), Limits: config.Budget.Lake,
+		Dir: filepath.Join(dir, outgoingDir), HomeDir: filepath.Join(dir, homeDir), Home: s.home, Limits: config.Budget.Lake,
 	}
 	if options.URL, err = lakeURL(config.Lake, dir); err != nil {
 		return err

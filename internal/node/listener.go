@@ -25,13 +25,47 @@ type watchedListener struct {
 	open  map[*watchedConn]bool
 	// serving counts a connection until its server has closed it.
 	serving sync.WaitGroup
+	// divert, if set, is offered each connection first.
+	divert func(net.Conn) bool
+}
+
+// divertedListener accepts what it is offered.
+type divertedListener struct {
+	net.Listener
+	connections chan net.Conn
+	closed      chan struct{}
+}
+
+func (l *divertedListener) offer(connection net.Conn) bool {
+	select {
+	case l.connections <- connection:
+		return true
+	case <-l.closed:
+		return false
+	}
+}
+
+func (l *divertedListener) Accept() (net.Conn, error) {
+	select {
+	case connection := <-l.connections:
+		return connection, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *divertedListener) Close() error {
+	close(l.closed)
+	return nil
 }
 
 func (l *watchedListener) Accept() (net.Conn, error) {
 	connection, err := l.Listener.Accept()
 	// The server would take a lack of descriptors for the end.
-	for ; err != nil && !errors.Is(err, net.ErrClosed); connection, err = l.Listener.Accept() {
-		time.Sleep(100 * time.Millisecond)
+	for ; err != nil && !errors.Is(err, net.ErrClosed) || err == nil && l.divert != nil && l.divert(connection); connection, err = l.Listener.Accept() {
+		if err != nil {
+			time.Sleep(100 * time.Millisecond)
+		}
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()

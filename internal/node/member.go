@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -16,7 +15,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -89,8 +87,7 @@ func (m *Member) start(config MemberConfig) error {
 	if err != nil {
 		return fmt.Errorf("--data: %w", err)
 	}
-	transport := &http.Transport{TLSClientConfig: trust, DisableCompression: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: requestTimeout / 2, ExpectContinueTimeout: time.Second}
-	m.onClose(transport.CloseIdleConnections)
+	transport := m.webTransport(trust)
 	m.About = cluster.Beat{Name: name, Instance: rand.Text(), Protocol: cluster.Protocol(), Warehouse: config.Warehouse, Secure: secure != nil, Cores: cores, Started: time.Now(), MemoryBytes: config.Budget.Bytes}
 	m.Agent = &cluster.Agent{Peers: cluster.NewPeers(secret, m.About.Instance, trust), Servers: servers, Web: &http.Client{Transport: transport}, Beat: m.beat, Logger: config.Logger}
 	m.onClose(m.Peers.Close)
@@ -203,7 +200,7 @@ func (m *Member) listen(config MemberConfig, secure *tls.Config) (err error) {
 	m.About.Address = net.JoinHostPort(host, strconv.Itoa(address.Port))
 	m.serveFlight(listener, m.Peers, secure, map[string]cluster.Handler{
 		fragment.RunKind: m.worker.Handle, exchange.ReadKind: m.worker.Exchange.Handle, cluster.FetchKind: cluster.FetchHandler(m.reach),
-	})
+	}, nil)
 	health := http.NewServeMux()
 	health.HandleFunc("GET /api/health", m.health)
 	if m.About.HTTPPort, err = m.serveWeb(config, secure, config.HTTPPort, "--http-port", health); err == nil && config.Warehouse == "" {
@@ -229,18 +226,6 @@ func (m *Member) serveWeb(config MemberConfig, secure *tls.Config, port int, fla
 	} else if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
-	var open atomic.Int64
-	web := &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: keepAlive, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
-		ConnState: func(connection net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				open.Add(-1)
-			} else if state == http.StateNew && open.Add(1) > DefaultConnections {
-				_ = connection.Close()
-			}
-		},
-	}
-	go func() { _ = web.Serve(listener) }() // it ends with the listener
-	m.onClose(func() { shutDown(web) })
+	m.serveFront(listener, handler, config.Logger)
 	return address.Port, nil
 }

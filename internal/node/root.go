@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -9,11 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/freshetdb/freshet/internal/audit"
 	"github.com/freshetdb/freshet/internal/auth"
+	"github.com/freshetdb/freshet/internal/backup"
 	"github.com/freshetdb/freshet/internal/catalog"
 	"github.com/freshetdb/freshet/internal/store/disk"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -59,13 +62,21 @@ func setUpRoot(store *txn.Store, password *string, reset bool) (err error) {
 	return nil
 }
 
-// ResetRoot gives root the configured password, or a generated one, and drops its access keys. No server may be running on the directory.
-func ResetRoot(config Config) error {
+// ResetRoot gives root the configured password, or a generated one, and drops its access keys. No server may be running on the directory, or in its cluster.
+func ResetRoot(ctx context.Context, config Config) error {
 	if _, err := os.Stat(filepath.Join(config.DataDir, auditDir)); err != nil {
 		return fmt.Errorf("%s is not a data directory: %w", config.DataDir, err)
 	}
 	s := newServer(config)
-	err := s.open(config)
+	err := s.open(ctx, config)
+	if own := s.Service.Replica; err == nil && own != nil {
+		const leadPatience = 10 * time.Second
+		waiting, cancel := context.WithTimeout(ctx, leadPatience)
+		defer cancel()
+		if err = s.takePart(own.Own()); err == nil && !own.AwaitLead(waiting) {
+			err = errors.New("another server leads; stop all of them first")
+		}
+	}
 	if err == nil {
 		err = setUpRoot(s.Service.Store, config.RootPassword, true)
 	}
@@ -75,22 +86,19 @@ func ResetRoot(config Config) error {
 	return errors.Join(err, s.Close())
 }
 
-const secretKeyFile = "secret-key"
-
-// openVault uses the given key or, without one, that of the data directory.
-func openVault(dir, key string) (*auth.Vault, error) {
-	if key == "" {
-		path := filepath.Join(dir, secretKeyFile)
+// openVault uses the given key or, without one, that of the cluster or else of the data directory.
+func (s *Server) openVault(dir, key string) (err error) {
+	own := &s.Service.OwnKey
+	if key == "" && *own == "" {
+		path := filepath.Join(dir, backup.KeyFile)
 		saved, err := os.ReadFile(path)
-		if key = strings.TrimSpace(string(saved)); errors.Is(err, fs.ErrNotExist) {
-			key, err = keep(path)
+		if *own = strings.TrimSpace(string(saved)); errors.Is(err, fs.ErrNotExist) {
+			*own, err = keep(path)
 		}
-		if err != nil {
-			return nil, err
+		if *own == "" || err != nil {
+			return cmp.Or(err, fmt.Errorf("%s is empty", backup.KeyFile))
 		}
 	}
-	if key == "" {
-		return nil, fmt.Errorf("%s is empty", secretKeyFile)
-	}
-	return auth.NewVault(key)
+	s.Service.Vault, err = auth.NewVault(cmp.Or(key, *own))
+	return err
 }

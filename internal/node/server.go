@@ -3,6 +3,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,9 +17,11 @@ import (
 
 	"github.com/freshetdb/freshet/internal/audit"
 	"github.com/freshetdb/freshet/internal/blob"
+	"github.com/freshetdb/freshet/internal/cluster"
 	"github.com/freshetdb/freshet/internal/cube"
 	"github.com/freshetdb/freshet/internal/engine"
 	"github.com/freshetdb/freshet/internal/load"
+	"github.com/freshetdb/freshet/internal/replica"
 	"github.com/freshetdb/freshet/internal/server/httpapi"
 	"github.com/freshetdb/freshet/internal/session"
 	"github.com/freshetdb/freshet/internal/store/txn"
@@ -27,7 +30,6 @@ import (
 const (
 	spillDir       = "spill"
 	auditDir       = "audit"
-	loadsDir       = "loads"
 	minConcurrency = 64
 )
 
@@ -47,6 +49,8 @@ type Config struct {
 	// Lake is a path or a URL, and CacheBytes the size of its cache. Both have defaults.
 	Lake       string
 	CacheBytes int64
+	// Metadata, if set, is the URL of the PostgreSQL that has the commit log.
+	Metadata string
 	// Advertise, if set, is the name by which others reach Host.
 	Host, Advertise string
 	// A port of 0 is any free one.
@@ -77,6 +81,8 @@ type Config struct {
 	// Now and PolicyInterval let it set the clock and the pace of the hot-table policy.
 	Now            func() time.Time
 	PolicyInterval time.Duration
+	// Absence lets it shorten the time after which a silent server holds nothing back.
+	Absence time.Duration
 }
 
 // Server is a running server.
@@ -88,16 +94,24 @@ type Server struct {
 	URL, S3URL string
 	API        *httpapi.API
 
+	// config has the ports that it has got.
+	config Config
+	// peers is nil without a token, and home is empty outside a cluster.
+	peers *cluster.Peers
+	home  string
 	// Its Close cancels the running statements, rolls back open transactions and checkpoints.
 	closers
 }
 
-// Start recovers the data directory and serves it until Close.
-func Start(config Config) (*Server, error) {
+// Start recovers the data directory and serves it until Close. ctx bounds only that start.
+func Start(ctx context.Context, config Config) (*Server, error) {
+	if _, err := os.Stat(filepath.Join(config.DataDir, restoringName)); err == nil {
+		return nil, fmt.Errorf("the restore to %s was cut short; run it again", config.DataDir)
+	}
 	s := newServer(config)
 	secure, err := secureConfig(config)
 	if err == nil {
-		err = s.open(config)
+		err = s.open(ctx, config)
 	}
 	if err == nil {
 		err = s.listen(config, secure)
@@ -115,11 +129,20 @@ func newServer(config Config) *Server {
 	}
 	service.Gates.Concurrency, service.Log.Bytes = int64(max(minConcurrency, 4*cores)), config.Budget.QueryLogBytes
 	service.Throttle.Failures = config.MaxFailedLogins
-	return &Server{Service: service}
+	return &Server{Service: service, config: config}
 }
 
-func (s *Server) open(config Config) error {
+// openStorage opens the store and the lake.
+func (s *Server) openStorage(ctx context.Context, config Config) error {
 	dir, err := filepath.Abs(config.DataDir)
+	if err == nil {
+		err = s.openPeers(config)
+	}
+	var shared txn.Shared
+	if err == nil && config.Metadata != "" {
+		err = s.join(ctx, config, dir)
+		shared = s.Service.Replica
+	}
 	if err != nil {
 		return err
 	}
@@ -138,7 +161,7 @@ func (s *Server) open(config Config) error {
 	s.onClose(executor.Close)
 	store, err := txn.Open(txn.Options{
 		FS: cmp.Or(config.FS, vfs.Default), Dir: dir, Engine: executor, Limits: config.Budget.Store, Logger: config.Logger,
-		Checkpointed: config.Checkpointed, Arrange: session.Arranger(executor),
+		Shared: shared, Checkpointed: config.Checkpointed, Arrange: session.Arranger(executor),
 		// What a killed server spilled is of no use, but only the holder of the lock may delete it.
 		Claimed: func() error { return os.RemoveAll(options.SpillDir) },
 	})
@@ -146,33 +169,51 @@ func (s *Server) open(config Config) error {
 		return err
 	}
 	s.Service.Store, s.closers = store, append(s.closers, store.Close)
-	if err := setUpRoot(store, config.RootPassword, false); err != nil {
-		return fmt.Errorf("create the user root: %w", err)
-	}
-	if s.Service.Vault, err = openVault(dir, config.SecretKey); err != nil {
+	if err := s.openVault(dir, config.SecretKey); err != nil {
 		return fmt.Errorf("read the secret key: %w", err)
 	}
+	return s.openLake(config, dir)
+}
+
+func (s *Server) open(ctx context.Context, config Config) (err error) {
+	if err := s.openStorage(ctx, config); err != nil {
+		return err
+	}
+	store, dir := s.Service.Store, s.Service.Store.Dir
 	if s.Service.Audit, err = audit.Open(filepath.Join(dir, auditDir), config.Budget.AuditFileBytes); err != nil {
 		return fmt.Errorf("open the audit trail: %w", err)
 	}
 	s.closers = append(s.closers, s.Service.Audit.Close)
 	loads := &s.Service.Loads
-	loads.Store, loads.Spools = store, load.Spools{Dir: filepath.Join(dir, loadsDir), CheckRoom: store.CheckRoom, RecordBytes: max(config.Budget.StatementBytes, 2<<20)}
-	if err := loads.Restore(); err != nil {
-		return fmt.Errorf("read the prepared loads: %w", err)
-	}
-	if err := s.openCluster(config); err != nil {
-		return err
-	}
-	if err := s.openLake(config, dir); err != nil {
-		return err
-	}
+	loads.Store, loads.Shared, loads.Spools = store, s.Service.Replica, load.Spools{Dir: filepath.Join(dir, load.Folder), CheckRoom: store.CheckRoom, RecordBytes: max(config.Budget.StatementBytes, 2<<20)}
+	s.openCluster(config)
 	s.Service.Cubes = cube.Open(store, config.Budget.CubeBytes)
 	s.onClose(s.Service.Cubes.Close)
-	s.Service.Sweep()
 	if err := s.Service.RestoreLog(); err != nil {
 		return err
 	}
-	s.onClose(s.Service.SaveLog)
+	if s.onClose(s.Service.SaveLog); s.Service.Replica != nil {
+		// The next leader need not wait for this one's last checkpoint.
+		s.onClose(s.Service.Replica.Leave)
+		return nil
+	}
+	return s.lead()
+}
+
+// lead readies the server for writes.
+func (s *Server) lead() error {
+	if err := setUpRoot(s.Service.Store, s.config.RootPassword, false); err != nil {
+		return fmt.Errorf("create the user root: %w", err)
+	} else if err := s.Service.Lead(); err != nil {
+		return fmt.Errorf("read the prepared loads: %w", err)
+	}
 	return nil
+}
+
+// takePart has a server of a cluster follow the log, or lead.
+func (s *Server) takePart(own replica.Server) error {
+	if s.Service.Own = own; s.Service.Replica == nil {
+		return nil
+	}
+	return s.Service.Replica.Serve(s.Service.Store, own, replica.Hooks{Defined: s.Service.Defined, Lead: s.lead})
 }

@@ -32,6 +32,16 @@ func (s *Session) auditRequest(kind, what string, failure error) {
 	s.service.audit(audit.Event{Kind: kind, User: s.user.Name, Account: s.user.ID, Host: s.activity.Host, Connection: s.ID(), Detail: shown(what, shownBytes)}, failure)
 }
 
+// MayBackUp fails unless the user has the role root, as a backup has every row and every secret.
+func (s *Session) MayBackUp() error {
+	err := s.authorize()
+	if err == nil && !s.rights.HasRole(auth.Root) {
+		err = fault.New(fault.AccessDenied, "Access denied; a backup needs the role root")
+	}
+	s.auditRequest(audit.Admin, "backup", err)
+	return err
+}
+
 // Select returns a target that the user may read.
 func (s *Session) Select(target Target) (*warm.Selection, error) {
 	if (target.Path == "") == (target.Table == "") || target.Path != "" && target.Partitions != nil {

@@ -106,6 +106,7 @@ func (r *run) defineOnce() (result *Result, err error) {
 	if r.statement.alongside != nil {
 		define.Then(*r.statement.alongside())
 	}
+	r.transaction.Receipt = r.receiptFor(result.Affected, 0)
 	if err := r.commitDefinition(&define.Change); err != nil || define.Answer == nil {
 		return result, err
 	}
@@ -134,13 +135,8 @@ func (r *run) commitDefinition(change *catalog.Change) error {
 	}
 	if step := change.Steps[0]; step.DropDatabase != "" && step.DropDatabase == r.database && r.external == "" {
 		r.database = ""
-	} else if step.Accounts != nil && step.Accounts.Drop != nil {
-		r.disconnectDropped()
-	} else if step.PutJob != nil {
-		r.service.followJobs()
-	} else if step.Connect != nil {
-		r.service.Keeper.Changed(r.ctx, step.Connect)
 	}
+	r.service.afterDefinition(r.ctx, change.Steps[0], r.ID())
 	return nil
 }
 

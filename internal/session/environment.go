@@ -72,7 +72,7 @@ func (r *run) System(name string, about bind.About, access catalog.Access) (*pla
 	r.describing = true
 	source := system.Source{
 		Snapshot: r.transaction.Snapshot(), Session: r, External: about.External, Context: r.ctx, Keeper: r.service.Keeper, About: about.Name, Who: about.Who, Access: access, Audit: r.service.Audit, Loads: &r.service.Loads, Watch: r.service.watchOf, Started: r.service.Started,
-		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes, Members: r.service.Members, Gates: &r.service.Gates, Cubes: r.service.Cubes, Lake: r.service.Lake,
+		Warnings: r.Session.warnings, Variables: r.listVariables, Processes: r.service.Processes, Members: r.service.Members, Servers: r.service.Servers, Gates: &r.service.Gates, Cubes: r.service.Cubes, Lake: r.service.Lake,
 		Queries: func() ([]workload.Entry, error) { return r.service.Log.Entries(r.service.namer(r.ctx)) },
 	}
 	return source.Table(name)

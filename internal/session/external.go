@@ -110,6 +110,7 @@ func (r *run) refreshTable(refresh *plan.Refresh) error {
 	if err == nil {
 		one.Expire(refresh.Table)
 		_, err = one.Table(r.ctx, refresh.Table)
+		err = cmp.Or(err, r.service.announce(refresh))
 	}
 	return err
 }

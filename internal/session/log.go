@@ -56,7 +56,7 @@ func (r *run) log() {
 	if r.current != nil {
 		r.noteVisits()
 	}
-	if r.user == nil || r.group == nil && r.failure == nil {
+	if r.user == nil || r.forwarded || r.group == nil && r.failure == nil {
 		return
 	}
 	e.User, e.Account, e.Host, e.Database = r.user.Name, r.user.ID, r.activity.Host, r.database

@@ -134,16 +134,16 @@ func (s *Session) become(user *auth.Account) error {
 	return nil
 }
 
-// disconnectDropped ends the other sessions of users who no longer exist.
-func (s *Session) disconnectDropped() {
+// disconnectDropped ends the sessions of users who no longer exist, but for one.
+func (s *Service) disconnectDropped(spared uint32) {
 	exists := map[uint64]bool{}
-	processes := s.service.Processes()
-	for _, account := range s.service.Accounts().Accounts() {
+	processes := s.Processes()
+	for _, account := range s.Accounts().Accounts() {
 		exists[account.ID] = true
 	}
 	for _, process := range processes {
-		if !exists[process.Account] && process.ID != s.ID() {
-			_ = s.service.kill(int64(process.ID), false, auth.Unlimited) // it may have ended
+		if !exists[process.Account] && process.ID != spared {
+			_ = s.kill(int64(process.ID), false, auth.Unlimited) // it may have ended
 		}
 	}
 }

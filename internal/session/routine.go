@@ -101,7 +101,7 @@ func (r *routine) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		passing := []fault.Class{fault.Remote, fault.DiskFull, fault.OutOfMemory, fault.Busy, fault.Timeout, fault.Cancelled, fault.Unavailable}
+		passing := []fault.Class{fault.Remote, fault.DiskFull, fault.OutOfMemory, fault.Busy, fault.Timeout, fault.Cancelled, fault.Unavailable, fault.Deposed}
 		if r.watch.Trouble = fault.From(err).Message; !slices.Contains(passing, fault.From(err).Class) {
 			if r.service.Store.Define(&catalog.Change{PutJob: r.Next(catalog.Paused, r.watch.Trouble)}) == nil {
 				r.watch.Trouble = ""

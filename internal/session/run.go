@@ -41,6 +41,8 @@ type run struct {
 	// marks, if set, gives what commits with the statement's rows. cleanUps run at its end.
 	marks    func() []commitlog.Mark
 	cleanUps []func()
+	// forwarded is set if the leader runs it.
+	forwarded bool
 	// describing is set while a system table is made.
 	describing bool
 	admission
@@ -189,7 +191,7 @@ func (r *run) execute() (_ *Result, err error) {
 	case *plan.Export:
 		return r.export(statement)
 	case *plan.Kill:
-		return &Result{}, r.service.kill(statement.Connection, statement.QueryOnly, r.rights)
+		return &Result{}, r.service.killAnywhere(r.ctx, statement, r.rights)
 	case *plan.SetRoles:
 		r.setRoles(statement.Roles)
 		return &Result{}, nil

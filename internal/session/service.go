@@ -17,6 +17,7 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/load"
+	"github.com/freshetdb/freshet/internal/replica"
 	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/system"
 	"github.com/freshetdb/freshet/internal/warm"
@@ -30,6 +31,11 @@ type Service struct {
 	Lake  *lake.Lake
 	// Keeper has the external catalogs and the mounts.
 	Keeper *warm.Keeper
+	// Replica is nil for a server that has its own log, which Own describes.
+	Replica *replica.Replica
+	Own     replica.Server
+	// OwnKey is the secret key, unless that is FRESHET_SECRET_KEY.
+	OwnKey string
 	// Warehouses is nil for a server that accepts no nodes.
 	Warehouses *split.Warehouses
 	// Host is where the server listens.

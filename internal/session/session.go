@@ -52,6 +52,10 @@ type Session struct {
 	busy    sync.Mutex
 	expired bool
 
+	// mirror is used on a follower. receipt is set in the mirror, and is the key of a mark that commits with its statement.
+	mirror  mirrored
+	receipt string
+
 	// These are of the last statement, or of the last that made a number.
 	warnings             []*fault.Error
 	statements           int64
@@ -61,7 +65,7 @@ type Session struct {
 // Open starts a session. It must not run statements until LogIn, and must be closed.
 func (s *Service) Open() *Session {
 	session := &Session{service: s}
-	session.activity.ID = s.lastID.Add(1)
+	session.activity.ID = s.newID()
 	session.Reset()
 	return session
 }
@@ -71,7 +75,8 @@ func (s *Session) Close() {
 	s.busy.Lock()
 	defer s.busy.Unlock()
 	s.rollback()
-	s.service.sessions.Delete(s.ID())
+	s.mirror.drop()
+	s.service.sessions.CompareAndDelete(s.ID(), s)
 }
 
 // ID returns the session's number.
@@ -85,7 +90,7 @@ func (s *Session) Warnings() int { return len(s.warnings) }
 
 // Use selects a database, which may follow the name of its catalog and a dot.
 func (s *Session) Use(database string) error {
-	if err := s.authorize(); err != nil {
+	if err := cmp.Or(s.service.Replica.Sync(context.Background(), false), s.authorize()); err != nil {
 		return err
 	}
 	in, name, qualified := strings.Cut(database, ".")
@@ -122,6 +127,7 @@ func (s *Session) Reset() {
 	s.busy.Lock()
 	defer s.busy.Unlock()
 	s.rollback()
+	s.mirror.drop()
 	s.setRoles(nil)
 	s.settings, s.warnings, s.lastNumber = globalSettings(s.service.Store.Catalog()), nil, 0
 	s.takeDefaults()
@@ -142,6 +148,7 @@ type Statement struct {
 	text, redacted string
 	tree           syntax.Statement
 	hints          *syntax.Set
+	mode           syntax.Mode
 	// input is set for a load that does not come by SQL.
 	input *Input
 	// alongside, if set, gives what is to commit with its rows.
@@ -159,7 +166,7 @@ func parse(text string, mode syntax.Mode) (*Statement, error) {
 	if err != nil {
 		return nil, fault.Locate(err, text)
 	}
-	return &Statement{parsed.Parameters, text, parsed.Redacted, parsed.Statement, parsed.Hints, nil, nil}, nil
+	return &Statement{parsed.Parameters, text, parsed.Redacted, parsed.Statement, parsed.Hints, mode, nil, nil}, nil
 }
 
 // ControlsTransaction reports whether the statement starts, marks or ends a transaction.
@@ -177,6 +184,9 @@ func (s *Session) Describe(ctx context.Context, statement *Statement) (_ []Colum
 		return columnsOf(explained(nil)), nil
 	default:
 		return nil, nil
+	}
+	if err := s.service.Replica.Sync(ctx, false); err != nil {
+		return nil, err
 	}
 	s.busy.Lock()
 	defer s.busy.Unlock()
@@ -211,7 +221,14 @@ func (s *Session) Execute(ctx context.Context, statement *Statement, parameters 
 	r := &run{Session: s, settings: s.settings, statement: statement, parameters: parameters, entry: s.entryOf(s.statements + 1)}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	r.entry.Started = s.activity.set(s.database, statement.redacted, r.cancel)
-	result, err := r.executeFresh()
+	result, err := r.dispatch()
+	// The mirror has counted it, logged it and audited it.
+	if r.forwarded {
+		if s.statements = r.entry.Number; err != nil || result.rows == nil {
+			r.finish()
+		}
+		return result, err
+	}
 	if show, ok := statement.tree.(*syntax.Show); !ok || show.Topic != "WARNINGS" {
 		s.warnings = r.warnings
 	}

@@ -22,11 +22,11 @@ type savepoint struct {
 var errOpenWrites = fault.New(fault.Invalid, "COMMIT or ROLLBACK the open transaction before BEGIN, LOCK TABLES or a change to a definition")
 
 // InTransaction reports whether a transaction is open between statements.
-func (s *Session) InTransaction() bool { return s.transaction != nil }
+func (s *Session) InTransaction() bool { return s.transaction != nil || s.mirror.inTransaction }
 
 // HasUncommittedWrites reports whether a rollback now would undo anything.
 func (s *Session) HasUncommittedWrites() bool {
-	return s.transaction != nil && s.transaction.HasWrites()
+	return s.transaction != nil && s.transaction.HasWrites() || s.mirror.hasWrites
 }
 
 // begin makes a transaction the session's.
@@ -85,6 +85,7 @@ func (s *Session) rollback() {
 
 func (s *Session) commit(ctx context.Context) error {
 	if transaction := s.leave(); transaction != nil {
+		transaction.Receipt = s.receiptFor(0, 0)
 		return transaction.Commit(ctx)
 	}
 	return nil

@@ -33,19 +33,22 @@ type retained struct {
 	at, pause time.Time
 }
 
-// Sweep deletes the hidden tables of statements that a crash cut short. No statement may be running.
-func (s *Service) Sweep() { s.emptyBin(true) }
-
-// Upkeep ends idle transactions, empties the bin of what has expired, applies the tables' rules of retention,
-// refreshes views, runs tasks and saves the query log, until ctx ends.
+// Upkeep ends idle transactions, tends the cache and saves the query log, until ctx ends. Once the server leads it also empties the bin
+// of what has expired, applies the tables' rules of retention, refreshes views, and runs routine loads and tasks.
 func (s *Service) Upkeep(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
-	var last map[catalog.ID]retained
 	jobs.Go(func() { every(ctx, expiryInterval, s.expireIdle) })
+	jobs.Go(func() { every(ctx, logInterval, s.SaveLog) })
+	jobs.Go(func() { s.Lake.Upkeep(ctx) })
+	jobs.Go(func() { s.Keeper.Upkeep(ctx) })
+	jobs.Go(func() { every(ctx, logInterval, s.admitted.Clear) })
+	if !s.Replica.AwaitLead(ctx) {
+		return
+	}
+	var last map[catalog.ID]retained
 	pauses := map[catalog.ID]time.Time{}
 	jobs.Go(func() { every(ctx, expiryInterval, func() { s.refreshViews(ctx, pauses) }) })
-	jobs.Go(func() { every(ctx, logInterval, s.SaveLog) })
 	jobs.Go(func() { every(ctx, expiryInterval, s.Loads.Expire) })
 	jobs.Go(func() {
 		every(ctx, labelInterval, func() {
@@ -54,11 +57,8 @@ func (s *Service) Upkeep(ctx context.Context) {
 			}
 		})
 	})
-	jobs.Go(func() { s.Lake.Upkeep(ctx) })
-	jobs.Go(func() { s.Keeper.Upkeep(ctx) })
 	jobs.Go(func() { s.runRoutines(ctx) })
 	jobs.Go(func() { s.runTasks(ctx) })
-	jobs.Go(func() { every(ctx, logInterval, s.admitted.Clear) })
 	every(ctx, upkeepInterval, func() {
 		s.emptyBin(false)
 		last = s.retainAll(ctx, last)
@@ -78,6 +78,7 @@ func every(ctx context.Context, interval time.Duration, job func()) {
 	}
 }
 
+// emptyBin purges what has expired. With scratch it also purges the hidden tables of statements that a crash cut short.
 func (s *Service) emptyBin(scratch bool) {
 	snapshot := s.Store.Snapshot()
 	defer snapshot.Release()

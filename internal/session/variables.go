@@ -24,6 +24,7 @@ type settings struct {
 	readOnly, nextReadOnly, allRoles, pushdown          bool
 	selectLimit, timeoutSeconds, timeoutMilliseconds    int64
 	idleSeconds, memoryBytes, hotPercent, broadcastRows int64
+	splitRows                                           int64
 	group, warehouse                                    string
 	zone                                                *time.Location
 	sqlMode                                             string
@@ -34,7 +35,7 @@ type settings struct {
 
 var defaultSettings = settings{
 	autocommit: true, rewrite: true, shortCircuit: true, selectLimit: noLimit, zone: time.UTC, sqlMode: "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES",
-	idleSeconds: 30 * 60, hotPercent: 100, warehouse: catalog.DefaultWarehouse, broadcastRows: 15_000_000,
+	idleSeconds: 30 * 60, hotPercent: 100, warehouse: catalog.DefaultWarehouse, broadcastRows: 15_000_000, splitRows: 10_000_000,
 }
 
 func (s *settings) keep(name string, value types.Constant) {
@@ -60,6 +61,8 @@ type variable struct {
 	// set is nil for a variable that has one value. It may be set to that, or to a synonym.
 	set      func(s *settings, name, value string) error
 	synonyms []string
+	// inert is set if its value is among the others.
+	inert bool
 }
 
 func text(value string) types.Constant {
@@ -112,6 +115,7 @@ func amount(most uint64, field func(*settings) *int64) variable {
 // inert is a variable that keeps its value and has no effect. With choices, a value must start with one of them.
 func inert(initial types.Constant, choices ...string) variable {
 	return variable{
+		inert: true,
 		get: func(_ *Service, s *settings, name string) types.Constant {
 			if value, changed := s.others[name]; changed {
 				return value
@@ -194,6 +198,7 @@ func systemVariables() map[string]variable {
 		"hot_table_cache_percent":  amount(100, func(s *settings) *int64 { return &s.hotPercent }),
 		"query_mem_limit":          amount(noLimit, func(s *settings) *int64 { return &s.memoryBytes }),
 		"broadcast_row_limit":      amount(noLimit, func(s *settings) *int64 { return &s.broadcastRows }),
+		"hot_scan_split_rows":      amount(noLimit, func(s *settings) *int64 { return &s.splitRows }),
 		"enable_cache_pushdown":    flag(func(s *settings) *bool { return &s.pushdown }),
 		"warehouse": {
 			get: func(_ *Service, s *settings, _ string) types.Constant { return text(s.warehouse) },

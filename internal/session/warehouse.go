@@ -38,7 +38,11 @@ func (s *Service) Hear(proof, host string, read func(*cluster.Beat) error) (clus
 	}
 	reply, err := s.Warehouses.Hear(beat, host)
 	_, unknown := s.Store.Catalog().Warehouse(beat.Warehouse)
-	reply.Known = beat.Warehouse == "" || unknown == nil
+	if reply.Known, reply.Follows = beat.Warehouse == "" || unknown == nil, !s.Replica.Leads(); s.Replica != nil {
+		for _, server := range append(s.Replica.Others(), s.Replica.Own()) {
+			reply.Servers = append(reply.Servers, server.URL)
+		}
+	}
 	return reply, err
 }
 
@@ -68,6 +72,21 @@ func (r *run) isWork(read plan.Read) bool {
 	return len(r.entry.Cubes) == 0 || r.transaction.Snapshot().Table(table.ID).Visible.Len() > dimensionRows
 }
 
+// helpers returns the other followers, if a plan scans enough hot rows to share with them.
+func (r *run) helpers(root plan.Node) (peers []cluster.Peer) {
+	if r.service.Replica == nil || r.settings.splitRows == 0 || !plan.Reads(root, func(table *catalog.Table) bool {
+		return r.transaction.Snapshot().Table(table.ID).Hot().Len() >= r.settings.splitRows
+	}) {
+		return nil
+	}
+	for _, other := range r.service.Replica.Others() {
+		if !other.Leads {
+			peers = append(peers, other.Peer)
+		}
+	}
+	return peers
+}
+
 func (r *run) mayOffload() bool {
 	return r.user != nil && (r.settings.warehouse != catalog.DefaultWarehouse || r.service.Warehouses != nil || r.latest.Warehouses != nil)
 }
@@ -77,20 +96,20 @@ func (r *run) offload(root plan.Node, dry bool) (*split.Result, error) {
 	if !r.mayOffload() || !split.Suits(root, r.isWork) {
 		return nil, nil
 	}
-	name, all := r.settings.warehouse, r.service.Warehouses
+	name, all, helpers := r.settings.warehouse, r.service.Warehouses, r.helpers(root)
 	switch found, err := r.warehouse(name); {
 	case err != nil:
 		return nil, err
 	case found.Suspended:
 		return nil, fault.New(fault.Busy, "the warehouse %s is suspended; RESUME it, or SET WAREHOUSE to another", name)
-	case name == catalog.DefaultWarehouse && (all == nil || !all.Serves(name)):
+	case name == catalog.DefaultWarehouse && helpers == nil && (all == nil || !all.Serves(name)):
 		return nil, nil
 	case all == nil:
 		return nil, fault.New(fault.Busy, "the warehouse %s has no compute node, as the server was started without FRESHET_CLUSTER_TOKEN", name)
 	}
 	request := split.Request{
 		Runner: r.runner(), Root: root, Warehouse: name, Optional: name == catalog.DefaultWarehouse, Dry: dry,
-		BroadcastRows: r.settings.broadcastRows, Pushdown: r.settings.pushdown, MemoryBytes: r.settings.memoryBytes,
+		BroadcastRows: r.settings.broadcastRows, Pushdown: r.settings.pushdown, MemoryBytes: r.settings.memoryBytes, Helpers: helpers, SplitRows: r.settings.splitRows,
 	}
 	if r.group != nil {
 		request.MemoryBytes = least(request.MemoryBytes, r.group.Limits.MemoryBytes)
@@ -99,7 +118,7 @@ func (r *run) offload(root plan.Node, dry bool) (*split.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.cleanUps = append(r.cleanUps, result.Close); result.Root != nil && !dry {
+	if r.cleanUps = append(r.cleanUps, result.Close); result.OnNodes() && !dry {
 		r.entry.Warehouse = name
 	}
 	return result, nil

@@ -57,7 +57,7 @@ func (r *run) write(w *plan.Write, rebind func() (*plan.Write, error)) (*Result,
 			return r.written(w, affected, 0), err
 		}
 		transaction := r.transaction
-		r.transaction, transaction.Blind = nil, isBlind(w)
+		r.transaction, transaction.Blind, transaction.Receipt = nil, isBlind(w), r.receiptFor(affected, cmp.Or(r.numbers.first(), r.numbers.given))
 		if r.statement.alongside != nil {
 			transaction.Definition, transaction.Guard = r.statement.alongside(), func(commit func() error) error { return commit() }
 		}

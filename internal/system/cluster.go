@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,6 +19,7 @@ import (
 const (
 	nodeColumns = ` IP HeartbeatPort# BePort# HttpPort# BrpcPort# LastStartTime@ LastHeartbeat@ Alive SystemDecommissioned ClusterDecommissioned ErrMsg Version
 		CpuCores# MemLimit NumRunningQueries# DataCacheMetrics StatusCode Fragments# RunningFragments# CachedBytes#`
+	serverColumns  = "Id# Name IP HttpPort# QueryPort# RpcPort# Role Alive ReplayedJournalId# LastHeartbeat@ StartTime@ Version OldestSnapshot# Checkpoint#"
 	taskColumns    = "TASK_NAME CREATE_TIME@ SCHEDULE CATALOG DATABASE DEFINITION WAREHOUSE CREATOR"
 	taskRunColumns = "QUERY_ID TASK_NAME CREATE_TIME@ FINISH_TIME@ STATE CATALOG DATABASE DEFINITION ERROR_CODE# ERROR_MESSAGE PROGRESS WAREHOUSE"
 )
@@ -55,8 +57,7 @@ func nodes(ofCache bool) func(*Source, emit) error {
 			if (m.Warehouse == "") != ofCache {
 				continue
 			}
-			host, text, _ := net.SplitHostPort(m.Address) // the registry has checked it
-			port, _ := strconv.Atoi(text)
+			host, port := hostAndPort(m.Address)
 			status, trouble := s.statusOf(&m)
 			var last any = m.Warehouse
 			if ofCache {
@@ -67,6 +68,27 @@ func nodes(ofCache bool) func(*Source, emit) error {
 		}
 		return nil
 	}
+}
+
+func servers(s *Source, add emit) error {
+	if !s.managesNodes() {
+		return auth.Denied(auth.Operate, auth.TheSystem)
+	}
+	for _, server := range s.Servers() {
+		// A server that is starting has no addresses yet.
+		host, web := hostAndPort(server.URL[strings.LastIndex(server.URL, "/")+1:])
+		_, rpc := hostAndPort(server.Address)
+		add(int(server.Number), server.Name, host, web, server.SQLPort, rpc, map[bool]string{false: "FOLLOWER", true: "LEADER"}[server.Leads], server.Alive && web != 0, int64(server.Commit),
+			cmp.Or(server.Heard, time.Now()), server.Started, server.Protocol, int64(server.Oldest), int64(server.Checkpointed))
+	}
+	return nil
+}
+
+// hostAndPort gives nothing of what is no address.
+func hostAndPort(address string) (string, int) {
+	host, text, _ := net.SplitHostPort(address)
+	port, _ := strconv.Atoi(text)
+	return host, port
 }
 
 func (s *Source) statusOf(m *cluster.Member) (status, trouble string) {

@@ -30,6 +30,7 @@ func shownTables() map[string]table {
 		"COMPACTIONS":              {"TableName Rows# Versions# DeadVersions# Segments# Bytes# OldestVersion# OldestTime@ Local# Global# LastTime@", eachTable(compactions)},
 		"RESOURCE GROUPS":          {"name " + groupProperties + " running# queued# classifiers", resourceGroups},
 		"WAREHOUSES":               {"Name State NodeCount# RunningSql# Comment", warehouses},
+		"FRONTENDS":                {serverColumns, servers},
 		"COMPUTE NODES":            {"ComputeNodeId#" + nodeColumns + " WarehouseName", nodes(false)},
 		"CACHE NODES":              {"CacheNodeId#" + nodeColumns + " S3Port#", nodes(true)},
 		"VOLUMES":                  {"Storage+Volume", volumes},

@@ -19,6 +19,7 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/load"
+	"github.com/freshetdb/freshet/internal/replica"
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
@@ -50,6 +51,7 @@ type Source struct {
 	Variables func(global bool) map[string]string
 	Processes func() []Process
 	Members   func() []cluster.Member
+	Servers   func() []replica.Server
 	Cubes     *cube.Set
 	Lake      *lake.Lake
 	Gates     *workload.Gates

@@ -75,10 +75,10 @@ func (k *Keeper) wholePartitions(ctx context.Context, one *external.Catalog, nam
 	return slices.DeleteFunc(all, func(p *external.Partition) bool { return !k.isWhole(p.Objects()) }), nil
 }
 
-// Tag brings the tags in the metastores up to date with the cache.
+// Tag brings the tags in the metastores up to date with the leader's cache.
 func (k *Keeper) Tag(ctx context.Context) {
 	for _, defined := range k.Store.Catalog().External {
-		k.tagCatalog(ctx, defined, strings.EqualFold(defined.Properties[external.Tagging], "true"))
+		k.tagCatalog(ctx, defined, k.Store.Leads() && strings.EqualFold(defined.Properties[external.Tagging], "true"))
 	}
 }
 

@@ -50,7 +50,7 @@ func (e *Exchange) each(ctx context.Context, input Input, take cluster.Send) err
 				}
 				return take(message)
 			}
-			if source.Instance == e.Peers.Self {
+			if source.Instance == e.Peers.Self.Instance {
 				return e.send(asked, pastSchema)
 			}
 			return e.Peers.Call(ctx, source.Peer, ReadKind, asked, pastSchema)

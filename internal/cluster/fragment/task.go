@@ -14,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/emit"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -35,6 +36,7 @@ type Task struct {
 type Leaf struct {
 	Cold     *lake.Share     `json:",omitempty"`
 	External *external.Share `json:",omitempty"`
+	Hot      *txn.Part       `json:",omitempty"`
 	Input    *exchange.Input `json:",omitempty"`
 }
 

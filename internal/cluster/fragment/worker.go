@@ -20,6 +20,7 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/sql/emit"
+	"github.com/freshetdb/freshet/internal/store/txn"
 )
 
 // Worker runs the tasks of a node.
@@ -28,6 +29,8 @@ type Worker struct {
 	Exchange *exchange.Exchange
 	Cold     *lake.Shares
 	External *external.Shares
+	// A server has Hot in the place of those two.
+	Hot func(context.Context, *engine.Inputs, txn.Part) (string, error)
 	// Started counts the tasks so far, and Running those whose outputs have not been let go.
 	Started, Running atomic.Int64
 
@@ -126,6 +129,8 @@ func (w *Worker) leaf(ctx context.Context, inputs *engine.Inputs, leaf Leaf) (_ 
 	switch {
 	case leaf.Cold != nil:
 		return w.Cold.Source(ctx, inputs, leaf.Cold)
+	case leaf.Hot != nil:
+		return w.Hot(ctx, inputs, *leaf.Hot)
 	case leaf.External != nil:
 		return w.External.Source(ctx, inputs, leaf.External)
 	}

@@ -48,6 +48,9 @@ func (r *Result) Explain() []string {
 	if len(p.stages) == 1 && len(p.stages[0].tasks) == 1 && !p.stages[0].onCache {
 		heading = "runs on one compute node of the warehouse " + p.Warehouse
 	}
+	if p.alone {
+		heading = fmt.Sprintf("split among %d servers", 1+len(p.Helpers))
+	}
 	lines := []string{heading}
 	for _, why := range p.unsplit {
 		lines = append(lines, "cannot be split, and runs on one compute node: "+why)
@@ -66,9 +69,11 @@ func (s *stage) explain() []string {
 	if s.onCache {
 		kind = "cache node"
 	}
-	count := len(s.tasks)
-	if slices.ContainsFunc(s.tasks, (*task).isHere) {
-		count, runners = count-1, []string{"the server"}
+	count := len(slices.DeleteFunc(slices.Clone(s.tasks), func(t *task) bool { return t.isHere() || t.helps }))
+	if servers := len(s.tasks) - count; servers == 1 {
+		runners = []string{"the server"}
+	} else if servers > 1 {
+		runners = []string{fmt.Sprint(servers, " servers")}
 	}
 	if count > 0 || runners == nil {
 		runners = append(runners, english.Plural(count, kind, ""))
@@ -81,6 +86,8 @@ func (s *stage) explain() []string {
 		who := fmt.Sprintf("node %d (%s)", t.ID, t.Address)
 		if t.isHere() {
 			who = "server"
+		} else if t.helps {
+			who = "server (" + t.Address + ")"
 		}
 		if t.Rows != nil {
 			lines = append(lines, fmt.Sprintf("  %s: %d rows, %s, %s spilled, %.2f ms", who, t.rows(),

@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	mathrand "math/rand/v2"
 	"slices"
 	"sync"
@@ -37,6 +38,8 @@ type Warehouses struct {
 	*cluster.Registry
 	Exchange *exchange.Exchange
 	Lake     *lake.Lake
+	// LeaseOf returns that of another server, for as long as a context lasts.
+	LeaseOf func(context.Context, cluster.Peer) context.Context
 }
 
 // Request is a plan and where to run it.
@@ -50,6 +53,9 @@ type Request struct {
 	BroadcastRows, MemoryBytes int64
 	// Pushdown has the cache nodes filter and aggregate the files that they hold.
 	Pushdown bool
+	// Helpers are other servers, which take parts of the scans of at least SplitRows hot rows.
+	Helpers   []cluster.Peer
+	SplitRows int64
 	// Dry runs nothing, and plans by estimates.
 	Dry bool
 }
@@ -63,6 +69,9 @@ type Result struct {
 	planner *planner
 	losses  []error
 }
+
+// OnNodes reports whether the warehouse has had a part in it.
+func (r *Result) OnNodes() bool { return r.Root != nil && !r.planner.alone }
 
 // Close frees those rows.
 func (r *Result) Close() {
@@ -90,7 +99,7 @@ func (w *Warehouses) Run(ctx context.Context, request Request) (*Result, error) 
 		case !fault.Is(err, fault.Lost):
 			return nil, err
 		}
-		if losses = append(losses, err); len(losses) == maxAttempts {
+		if losses, request.Helpers = append(losses, err), nil; len(losses) == maxAttempts {
 			return nil, fmt.Errorf("the statement failed %d times; at last %w", maxAttempts, err)
 		}
 		pause(ctx, time.Duration(len(losses)*len(losses))*retryPause)
@@ -127,12 +136,15 @@ func (w *Warehouses) attempt(ctx context.Context, request Request, narrow bool) 
 		}
 	}
 	nodes, release, err := w.claim(ctx, request)
-	if nodes == nil {
+	alone := nodes == nil
+	if alone && (err != nil || request.Helpers == nil) {
 		return &Result{}, err
+	} else if alone {
+		nodes = []cluster.Node{{Peer: w.Peers.Self, MemoryBytes: math.MaxInt64, Lease: context.Background()}}
 	}
 	defer release()
-	p := &planner{Warehouses: w, Request: request, nodes: nodes, lead: mathrand.IntN(len(nodes)), narrow: narrow, meter: admitted.Meter, id: rand.Text(), statement: ctx}
-	if request.Pushdown {
+	p := &planner{Warehouses: w, Request: request, nodes: nodes, alone: alone, lead: mathrand.IntN(len(nodes)), narrow: narrow, meter: admitted.Meter, id: rand.Text(), statement: ctx}
+	if request.Pushdown && !alone {
 		p.caches, release = w.Claim("")
 		defer release()
 	}
@@ -160,8 +172,10 @@ type planner struct {
 	nodes, caches []cluster.Node
 	lead          int
 	narrow        bool
-	meter         func(rows int)
-	id            string
+	// alone is set if the warehouse has no node, and the server stands in for one.
+	alone bool
+	meter func(rows int)
+	id    string
 
 	// ctx ends with the attempt, and so does all that nodes hold for it.
 	ctx, statement context.Context
@@ -187,7 +201,9 @@ func (p *planner) isDry() bool { return p.Dry || p.ctx.Err() != nil }
 
 // finish returns what is left for the server.
 func (p *planner) finish() plan.Node {
-	p.knowledge = learn(p.Root)
+	if p.knowledge = learn(p.Root); p.alone {
+		return p.shareScans()
+	}
 	result := p.place(p.Root, nil, setOf(p.Root.Columns()))
 	if p.stages == nil && result.where != onOne && !hasFiles(result.node) {
 		return nil

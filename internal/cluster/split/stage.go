@@ -1,6 +1,7 @@
 package split
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,9 +42,11 @@ type stage struct {
 	counted bool
 }
 
-// task has no Node if it is the server's.
+// task has no Lease if it is the server's own.
 type task struct {
 	cluster.Node
+	// helps is set if it is another server's.
+	helps bool
 	fragment.Report
 }
 
@@ -152,7 +155,7 @@ func (p *planner) start(c piece, by division, hotOnly bool) *stage {
 		return false
 	})
 	if c.hot {
-		p.check(p.startHere(s, root))
+		p.check(cmp.Or(p.startHere(s, root), p.startHelpers(s, root)))
 	}
 	if !hotOnly {
 		p.check(p.startThere(s, root, c.where == onAll, bytes))
@@ -169,11 +172,14 @@ func (p *planner) check(err error) {
 // pushesDown reports whether the cache nodes are to run a piece.
 func (p *planner) pushesDown(c piece) bool { return p.caches != nil && c.near && hasFiles(c.node) }
 
-// here returns the server's share of a plan.
-func (p *planner) here(root plan.Node) plan.Node {
+// here returns the server's share of a plan, or if it is helped its part of that.
+func (p *planner) here(root plan.Node, helped bool) plan.Node {
 	return plan.Rewrite(root, func(leaf plan.Node) plan.Node {
 		switch n := leaf.(type) {
 		case *table:
+			if helped && n.own != nil {
+				return n.own
+			}
 			return n.here()
 		case *input:
 			return p.relation(p.ctx, n.output, *n.of(exchange.AllParts))
@@ -184,12 +190,12 @@ func (p *planner) here(root plan.Node) plan.Node {
 
 // startHere runs the server's share.
 func (p *planner) startHere(s *stage, root plan.Node) error {
-	t, inputs := &task{}, &engine.Inputs{}
+	t, inputs := &task{Node: cluster.Node{Peer: p.Peers.Self}}, &engine.Inputs{}
 	if s.tasks = append(s.tasks, t); p.isDry() {
 		return nil
 	}
 	start := time.Now()
-	sql, err := p.SQL(p.ctx, inputs, p.here(root))
+	sql, err := p.SQL(p.ctx, inputs, p.here(root, true))
 	if err != nil {
 		inputs.Release()
 		return err
@@ -248,7 +254,7 @@ func (p *planner) startThere(s *stage, root plan.Node, divided bool, bytes int64
 }
 
 func (p *planner) send(s *stage, node cluster.Node, job fragment.Task) {
-	t := &task{Node: node}
+	t := &task{Node: node, helps: node.ID == 0}
 	if s.tasks = append(s.tasks, t); p.isDry() {
 		return
 	}
@@ -280,7 +286,7 @@ func (p *planner) gather(c piece) piece {
 		return c
 	} else if c.hot && !hasFiles(c.node) && !plan.Any(c.node, func(*input) bool { return true }) {
 		// The rows are there already, and keep their order.
-		return piece{node: p.here(c.node), where: onServer, rows: c.rows}
+		return piece{node: p.here(c.node, false), where: onServer, rows: c.rows}
 	}
 	c = p.copy(c)
 	s, read := c.stored.stage, *c.stored.of(exchange.AllParts)
@@ -288,7 +294,7 @@ func (p *planner) gather(c piece) piece {
 		id := fmt.Sprint(p.id, "gathered", len(p.gathered))
 		output, err := p.Exchange.Gather(p.ctx, id, read)
 		if p.check(err); err == nil {
-			p.gathered, read.Sources = append(p.gathered, output), []exchange.Source{{Output: id}}
+			p.gathered, read.Sources = append(p.gathered, output), []exchange.Source{{Peer: p.Peers.Self, Output: id}}
 		}
 	}
 	return piece{node: p.relation(p.statement, c.stored.output, read), where: onServer, rows: c.rows}

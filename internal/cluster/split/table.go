@@ -14,6 +14,7 @@ import (
 	"github.com/freshetdb/freshet/internal/scan"
 	"github.com/freshetdb/freshet/internal/sql/function"
 	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/store/txn"
 	"github.com/freshetdb/freshet/internal/types"
 )
 
@@ -21,7 +22,10 @@ import (
 type table struct {
 	plan.Node
 	// hot is nil if the server has none.
-	hot   plan.Node
+	hot plan.Node
+	// parts, if set, has the hot rows cut for the server and each of its helpers, and own reads the first.
+	parts []txn.Part
+	own   plan.Node
 	units []scan.Unit
 	// leaf returns the share of the units at some places. shares has those places for each node.
 	leaf   func(units []int) (fragment.Leaf, error)
@@ -66,9 +70,13 @@ func (t *table) share(nodes []cluster.Node, place int, onCache bool) (fragment.L
 		units = t.divided(nodes)[place]
 	}
 	if units == nil {
-		return fragment.Leaf{Input: &exchange.Input{Types: append(plan.Types(t.Columns()), types.Of(types.Boolean))}}, nil
+		return t.none(), nil
 	}
 	return t.leaf(units)
+}
+
+func (t *table) none() fragment.Leaf {
+	return fragment.Leaf{Input: &exchange.Input{Types: append(plan.Types(t.Columns()), types.Of(types.Boolean))}}
 }
 
 func hasFiles(node plan.Node) bool {
@@ -125,7 +133,7 @@ func (p *planner) scan(n *plan.Scan, tests []plan.Expr, need columns) piece {
 	}
 	stored, read := p.Transaction.Snapshot().Table(n.Table.ID), query.ReadOf(n, tests)
 	t := &table{Node: n}
-	if stored.ColdFiles() != nil {
+	if stored.ColdFiles() != nil && !p.alone {
 		spread := p.Lake.Spread(stored, read)
 		t.bounds = func(place int) ([][2]types.Value, error) { return spread.Bounds(p.ctx, n.Ordinals[place]) }
 		t.units, t.leaf = spread.Units, func(units []int) (fragment.Leaf, error) {
@@ -139,10 +147,18 @@ func (p *planner) scan(n *plan.Scan, tests []plan.Expr, need columns) piece {
 	if p.meter != nil {
 		p.meter(int(rowsOf(t.units)))
 	}
-	if read.Hot = true; stored.Hot().Len() > 0 || t.units == nil {
-		t.hot = &query.Relation{Output: n.Output, Source: func(ctx context.Context, inputs *engine.Inputs) (string, error) {
+	relation := func(read txn.Read) plan.Node {
+		return &query.Relation{Output: n.Output, Source: func(ctx context.Context, inputs *engine.Inputs) (string, error) {
 			return p.Transaction.Scan(ctx, inputs, read)
 		}}
+	}
+	if read.Hot = !p.alone; stored.Hot().Len() > 0 || t.units == nil {
+		t.hot = relation(read)
+	}
+	if p.isShared(n) {
+		t.parts = p.Transaction.Snapshot().Parts(read, 1+len(p.Helpers))
+		read.IDs = t.parts[0].IDs
+		t.own = relation(read)
 	}
 	return p.read(t, float64(stored.Hot().Len()+rowsOf(t.units)), float64(stored.Visible.Len()))
 }

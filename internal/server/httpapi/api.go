@@ -3,6 +3,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 	"os"
 	"unicode/utf8"
 
+	"github.com/freshetdb/freshet/internal/cluster"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/session"
 )
@@ -27,6 +29,8 @@ type API struct {
 	Routes []string
 	// Redirects has a load answered with 307 first.
 	Redirects bool
+	// ToLeader takes the requests that a follower passes on.
+	ToLeader http.RoundTripper
 
 	mux      *http.ServeMux
 	origins  http.CrossOriginProtection
@@ -38,19 +42,24 @@ type API struct {
 // handler answers a request, except with an error, which it returns.
 type handler func(w http.ResponseWriter, r *http.Request, by caller) error
 
-const healthRoute = "GET /api/health"
+const (
+	healthRoute, describeRoute = "GET /api/health", "GET /api/openapi.json"
+	queryRoute, tokenRoute     = "POST /api/query", "POST /api/tokens"
+	openRoute, closeRoute      = "POST /api/sessions", "DELETE /api/sessions/{id}"
+)
 
 // New returns the API. It must be closed once no request is running.
 func New(service *session.Service, logger *slog.Logger) *API {
 	a := &API{mux: http.NewServeMux(), service: service, logger: logger, sessions: sessions{open: map[string]*keptSession{}}}
 	routes := map[string]handler{
-		healthRoute:                 a.health,
-		"GET /api/openapi.json":     describeAPI,
-		"POST /api/query":           a.query,
-		"POST /api/sessions":        a.openSession,
-		"DELETE /api/sessions/{id}": a.closeSession,
-		"POST /api/tokens":          a.issueToken,
-		beatRoute:                   a.beat,
+		healthRoute:        a.health,
+		describeRoute:      describeAPI,
+		queryRoute:         a.query,
+		openRoute:          a.openSession,
+		closeRoute:         a.closeSession,
+		tokenRoute:         a.issueToken,
+		"POST /api/backup": a.backUp,
+		beatRoute:          a.beat,
 
 		"PUT /api/{db}/{table}/_stream_load": a.loading(loadWords, a.streamLoad),
 		"POST /api/transaction/begin":        a.loading(transactionWords, a.begin),
@@ -114,6 +123,17 @@ func (a *API) serve(w http.ResponseWriter, r *http.Request, handle handler) (err
 	if err := a.origins.Check(r); err != nil {
 		return fault.New(fault.AccessDenied, "%v", err)
 	}
+	own := a.service.Replica
+	if !own.Leads() && isLeaders(r) && r.Header.Get(cluster.ProofHeader) == "" {
+		return a.pass(w, r)
+	} else if isLeaders(r) {
+		err = own.CheckLead(r.Context())
+	}
+	if r.Pattern != healthRoute && r.Pattern != beatRoute {
+		if err = cmp.Or(err, own.Sync(r.Context(), false)); err != nil {
+			return err
+		}
+	}
 	var by caller
 	if r.Pattern != healthRoute && r.Pattern != oauthRoute && r.Pattern != beatRoute {
 		if by, err = a.authenticate(r); err != nil {
@@ -136,6 +156,8 @@ func describeAPI(w http.ResponseWriter, _ *http.Request, _ caller) error {
 func (a *API) health(w http.ResponseWriter, _ *http.Request, _ caller) error {
 	if a.service.Store.Health() != nil {
 		return fault.New(fault.Unavailable, "the server takes no writes; see its log")
+	} else if err := a.service.Replica.Health(); err != nil {
+		return err
 	}
 	writeJSON(w, http.StatusOK, map[string]string{"status": "OK"})
 	return nil

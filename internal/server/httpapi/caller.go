@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -32,7 +31,7 @@ type caller struct {
 }
 
 func (a *API) authenticate(r *http.Request) (by caller, err error) {
-	by.host, _, _ = net.SplitHostPort(r.RemoteAddr)
+	by.host = a.hostOf(r)
 	name, password, basic := r.BasicAuth()
 	switch scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); {
 	case basic:

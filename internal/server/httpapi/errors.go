@@ -34,6 +34,7 @@ var statuses = map[fault.Class]int{
 	fault.TooLarge:           http.StatusRequestEntityTooLarge,
 	fault.OutOfMemory:        http.StatusServiceUnavailable,
 	fault.Lost:               http.StatusServiceUnavailable,
+	fault.Deposed:            http.StatusServiceUnavailable,
 	fault.Unavailable:        http.StatusServiceUnavailable,
 	fault.Cancelled:          http.StatusServiceUnavailable,
 	fault.TooManyConnections: http.StatusServiceUnavailable,

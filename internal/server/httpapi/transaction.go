@@ -85,13 +85,13 @@ func (a *API) addPart(c *loadCall, t *load.Transaction) error {
 func (a *API) prepare(c *loadCall, t *load.Transaction) error {
 	timeout, err := c.duration("prepared_timeout", preparedTimeout)
 	if err == nil {
-		err = a.service.Loads.Prepare(t, time.Now().Add(timeout))
+		err = a.service.Loads.Prepare(c.r.Context(), t, time.Now().Add(timeout))
 	}
 	return a.settle(t, err)
 }
 
 func (a *API) commit(c *loadCall, t *load.Transaction) error {
-	err := a.service.Loads.Verify(t)
+	err := a.service.Loads.Verify(c.r.Context(), t)
 	if err == nil {
 		err = c.run(t, &session.Input{Spools: t.Parts, Marks: t.Marks()})
 	}

@@ -84,7 +84,7 @@ func (c *connection) serve(ctx context.Context, secure *tls.Config, watcher *dep
 		_ = c.socket.SetReadDeadline(time.Now())
 		_ = c.socket.SetWriteDeadline(time.Now().Add(farewellTimeout))
 	})()
-	if !c.handshake(secure, disconnect) {
+	if !c.handshake(ctx, secure, disconnect) {
 		return
 	}
 	watcher.connections.Store(c, disconnect)

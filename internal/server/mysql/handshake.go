@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"encoding/binary"
@@ -35,7 +36,7 @@ type login struct {
 }
 
 // handshake greets and authenticates the client, and reports whether it may go on.
-func (c *connection) handshake(secure *tls.Config, disconnect func()) bool {
+func (c *connection) handshake(ctx context.Context, secure *tls.Config, disconnect func()) bool {
 	timeout := time.AfterFunc(handshakeTimeout, func() { _ = c.socket.Close() })
 	defer timeout.Stop()
 	challenge := []byte(rand.Text()[:challengeBytes])
@@ -61,7 +62,7 @@ func (c *connection) handshake(secure *tls.Config, disconnect func()) bool {
 		c.writeCode(secureTransportRequired, "this server takes only connections with TLS")
 		return false
 	}
-	if err = c.authenticate(client, challenge, encrypted, disconnect); err == nil && client.database != "" {
+	if err = c.authenticate(ctx, client, challenge, encrypted, disconnect); err == nil && client.database != "" {
 		err = c.session.Use(client.database)
 	}
 	if err != nil {
@@ -76,8 +77,11 @@ func (c *connection) handshake(secure *tls.Config, disconnect func()) bool {
 	return true
 }
 
-func (c *connection) authenticate(client login, challenge []byte, encrypted bool, disconnect func()) (err error) {
+func (c *connection) authenticate(ctx context.Context, client login, challenge []byte, encrypted bool, disconnect func()) (err error) {
 	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
+	if err := c.service.Replica.Sync(ctx, false); err != nil {
+		return err
+	}
 	plugin := cmp.Or(c.service.Accounts().Match(client.user, host), &auth.Account{}).Verifier.Plugin(client.plugin)
 	// The greeting's challenge is for the native plugin, and a client of any other waits for its own.
 	if client.plugin != "" && (client.plugin != plugin || plugin != auth.NativePlugin) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/auth"
 	"github.com/freshetdb/freshet/internal/catalog"
+	"github.com/freshetdb/freshet/internal/cluster"
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/mount"
 	"github.com/freshetdb/freshet/internal/session"
@@ -41,7 +42,7 @@ func (g *gateway) account(id string) (gwauth.Account, error) {
 func (g *gateway) clientOf(request *fasthttp.RequestCtx) session.Client {
 	client := session.Client{Host: request.RemoteIP().String(), Way: "S3 signature", Stateless: true}
 	if g.isPassedOn(request) {
-		client.Host = string(request.Request.Header.Peek(clientHeader))
+		client.Host = string(request.Request.Header.Peek(cluster.ClientHeader))
 	}
 	if request.IsTLS() {
 		client.Way += " over TLS"
@@ -97,8 +98,10 @@ func (witness) Shutdown() error { return nil }
 
 // screen comes before the library's own checks.
 func (g *gateway) screen(ctx fiber.Ctx) error {
-	var err error
-	if ctx.Get("X-Amz-Server-Side-Encryption")+ctx.Get("X-Amz-Server-Side-Encryption-Customer-Algorithm") != "" {
+	err := g.service.Replica.Sync(g.ctx, false)
+	if err != nil {
+		err = fault.New(fault.Busy, "%v", err)
+	} else if ctx.Get("X-Amz-Server-Side-Encryption")+ctx.Get("X-Amz-Server-Side-Encryption-Customer-Algorithm") != "" {
 		err = fault.New(fault.Unsupported, "encryption by request is not supported; make it the default of the store")
 	} else if ctx.Request().URI().QueryArgs().Has("AWSAccessKeyId") {
 		err = g.admitOldURL(ctx)

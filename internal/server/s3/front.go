@@ -24,13 +24,14 @@ import (
 
 // A cache node passes each request on to the server, with its proof and the client's address. If it asks for that,
 // the server answers a GET with all but the body, and with a sealed cluster.Fetch of that.
-const proofHeader, clientHeader, fetchHeader = "X-Freshet-Node", "X-Freshet-Client", "X-Freshet-Fetch"
+const fetchHeader = "X-Freshet-Fetch"
 
-// Front is the S3 API of a cache node. The server checks signatures and grants and does all writes, so no key leaves it and no answer is older than its own.
+// Front is the S3 API of a cache node, or of a server that does not lead. The server checks signatures and grants and does all writes, so no key leaves it and no answer is older than its own.
 type Front struct {
 	Secret    *cluster.Secret
 	Stores    *mount.Stores
 	Transport http.RoundTripper
+	IsServer  bool
 	// Server returns the address of the server's S3 API; nil until that is known.
 	Server func() *url.URL
 }
@@ -46,7 +47,7 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		reader, err = f.pass(w, r, false)
 	}
 	if err != nil {
-		refusal := s3err.APIError{Code: "ServiceUnavailable", Description: "the cache node cannot reach its server", HTTPStatusCode: http.StatusServiceUnavailable}
+		refusal := s3err.APIError{Code: "ServiceUnavailable", Description: "the node cannot reach the server that leads", HTTPStatusCode: http.StatusServiceUnavailable}
 		w.Header().Set("Content-Type", "application/xml")
 		w.WriteHeader(refusal.StatusCode())
 		_, _ = w.Write(refusal.XMLBody("", "")) // the client has left
@@ -76,8 +77,9 @@ func (f *Front) pass(w http.ResponseWriter, r *http.Request, fetches bool) (read
 		Rewrite: func(p *httputil.ProxyRequest) {
 			host, _, _ := net.SplitHostPort(r.RemoteAddr)
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = server.Scheme, server.Host, r.URL.RawQuery
-			p.Out.Header.Set(proofHeader, f.Secret.Proof)
-			p.Out.Header.Set(clientHeader, host)
+			if f.Secret.Check(r.Header.Get(cluster.ProofHeader)) != nil {
+				f.Secret.Vouch(p.Out.Header, host)
+			}
 			p.Out.Header.Set(fetchHeader, strconv.FormatBool(fetches))
 		},
 		ModifyResponse: func(response *http.Response) (err error) {
@@ -98,6 +100,9 @@ func (f *Front) open(ctx context.Context, ticket string, header http.Header) (*c
 	if cmp.Or(err, f.Secret.Open(fetchHeader, sealed, &fetch)) != nil {
 		return nil, errUnread
 	}
+	if fetch.Store.IsLocal() && f.IsServer {
+		return nil, errUnread
+	}
 	reader := f.Stores.At(fetch.Store).Version(fetch.Object()).Read(ctx, fetch.Span)
 	if reader.Start() != nil {
 		_ = reader.Close() // it was only read
@@ -109,7 +114,7 @@ func (f *Front) open(ctx context.Context, ticket string, header http.Header) (*c
 
 // isPassedOn reports whether a request has come by way of a cache node.
 func (g *gateway) isPassedOn(request *fasthttp.RequestCtx) bool {
-	proof := request.Request.Header.Peek(proofHeader)
+	proof := request.Request.Header.Peek(cluster.ProofHeader)
 	return proof != nil && g.service.CheckNode(string(proof)) == nil
 }
 

@@ -88,7 +88,7 @@ var topics = map[string]topic{
 	"COMPACTIONS": {subject: aboutDatabase}, "EVENTS": {subject: aboutDatabase}, "RESOURCE GROUPS": {}, "VOLUMES": {}, "CATALOGS": {}, "MOUNTS": {}, "HOT TABLES": {}, "WARNINGS": {}, "ERRORS": {}, "PRIVILEGES": {}, "PLUGINS": {},
 	"GRANTS": {subject: aboutAccount}, "AUTHENTICATION": {subject: aboutAccount}, "PROPERTY": {subject: aboutAccount}, "ACCESS KEYS": {subject: aboutAccount},
 	"ROUTINE LOAD": {subject: aboutDatabase}, "ALL ROUTINE LOAD": {subject: aboutDatabase},
-	"WAREHOUSES": {}, "COMPUTE NODES": {}, "CACHE NODES": {}, "USERS": {}, "ROLES": {}, "ALL AUTHENTICATION": {}, "FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
+	"WAREHOUSES": {}, "COMPUTE NODES": {}, "CACHE NODES": {}, "FRONTENDS": {}, "USERS": {}, "ROLES": {}, "ALL AUTHENTICATION": {}, "FUNCTION STATUS": {}, "PROCEDURE STATUS": {},
 }
 
 func (b *binder) system(at syntax.Node, name string) *plan.Query {

@@ -22,6 +22,9 @@ var Format = disk.Format{Name: "column store", Version: 1}
 
 const suffix = ".columns"
 
+// FileOf returns the name of a segment's file.
+func FileOf(segment string) string { return segment + suffix }
+
 // Store is a directory of segments, one file each.
 type Store struct {
 	engine       *engine.Engine

@@ -73,7 +73,7 @@ func (s *Segment) database() string {
 	return "segment_" + s.name + "_" + strconv.FormatInt(s.repairs.Load(), 10)
 }
 
-func (s *Segment) path() string { return filepath.Join(s.store.dir, s.name+suffix) }
+func (s *Segment) path() string { return filepath.Join(s.store.dir, FileOf(s.name)) }
 
 func (s *Segment) attach() error {
 	return s.store.exec("ATTACH IF NOT EXISTS %s AS %s (TYPE duckdb, RECOVERY_MODE 'no_wal_writes')", engine.Quote(s.path()), s.database())

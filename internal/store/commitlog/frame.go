@@ -36,6 +36,23 @@ func payloadAt(data []byte, salt uint32) []byte {
 	return nil
 }
 
+func readRecords(payload []byte, visit func(record []byte) error) error {
+	for d := (decoder{data: payload}); len(d.data) > 0; {
+		record := d.bytes()
+		if d.failed {
+			return errMalformed
+		}
+		if err := visit(record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func lacks(first, last uint64) error {
+	return fault.New(fault.Corrupt, "the commit log lacks commits %d to %d", first, last)
+}
+
 // readFrames passes each record of a file to visit. It passes over a torn last
 // frame, which was never acknowledged, but fails on damage that a frame follows.
 func readFrames(file []byte, visit func(record []byte) error) error {
@@ -46,14 +63,8 @@ func readFrames(file []byte, visit func(record []byte) error) error {
 	salt := binary.LittleEndian.Uint32(header)
 	for payload := payloadAt(file[at:], salt); payload != nil; payload = payloadAt(file[at:], salt) {
 		at += headerBytes + len(payload)
-		for d := (decoder{data: payload}); len(d.data) > 0; {
-			record := d.bytes()
-			if d.failed {
-				return errMalformed
-			}
-			if err := visit(record); err != nil {
-				return err
-			}
+		if err := readRecords(payload, visit); err != nil {
+			return err
 		}
 	}
 	for later := at + 1; later < len(file); later++ {

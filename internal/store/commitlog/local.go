@@ -13,7 +13,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/disk"
 )
 
@@ -99,7 +98,7 @@ func (l *Local) Read(after uint64, visit func(record []byte) error) error {
 			continue
 		}
 		if first > next {
-			return fault.New(fault.Corrupt, "the commit log lacks commits %d to %d", next, first-1)
+			return lacks(next, first-1)
 		}
 		data, err := disk.ReadFile(l.fs, l.path(first))
 		if err == nil {

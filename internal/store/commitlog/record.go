@@ -29,6 +29,9 @@ type Mark struct {
 	Taken error
 }
 
+// Passing starts the key of a mark that is only for who follows the log, and that no store keeps.
+const Passing = "!"
+
 // Alone reports whether the record is more than row changes, and so is applied by itself.
 func (r *Record) Alone() bool {
 	return r.Definition != nil || slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Load != nil || w.Upkeep != nil })
@@ -44,6 +47,16 @@ type Write struct {
 	Number int64
 	// Locked are rows that count as changed for the transactions that were open at the commit. No restart leaves one, so it is not stored.
 	Locked rowid.Set
+}
+
+// Files returns the segment, if any, and the row store's files that the write brings.
+func (w *Write) Files() (segment string, staged []string) {
+	if w.Load != nil {
+		return w.Load.Segment, slices.Concat(w.Load.Files...)
+	} else if w.Upkeep != nil {
+		return w.Upkeep.Segment, w.Upkeep.Files
+	}
+	return "", nil
 }
 
 // Image is one version of a row. Ids count from 1.

@@ -1,6 +1,8 @@
 package rows
 
 import (
+	"strings"
+
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/types"
 )
@@ -10,7 +12,9 @@ func MarkKey(key string) string { return "\x00m" + key }
 
 // Mark sets or removes a mark.
 func (b *Batch) Mark(mark commitlog.Mark) {
-	if mark.Value == "" {
+	if strings.HasPrefix(mark.Key, commitlog.Passing) {
+		return
+	} else if mark.Value == "" {
 		_ = b.batch.Delete([]byte(MarkKey(mark.Key)), nil)
 	} else {
 		b.Put(&commitlog.Change{Key: MarkKey(mark.Key), After: commitlog.Image{Row: types.Packed(mark.Value)}})

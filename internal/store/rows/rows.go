@@ -72,6 +72,9 @@ func (s *Store) Close() error { return s.db.Close() }
 // Flush makes all that was applied durable.
 func (s *Store) Flush() error { return s.db.Flush() }
 
+// Link makes a copy of the store as of its last flush in a new directory, of links where that can be.
+func (s *Store) Link(dir string) error { return s.db.Checkpoint(dir) }
+
 // Applied returns the last commit that is in the store.
 func (s *Store) Applied() (uint64, error) {
 	image, err := get(s.db, appliedKey)

@@ -113,6 +113,7 @@ func (d *draft) edit(write commitlog.Write) *edit {
 		d.edits = append(d.edits, &edit{Table: d.next.tables[at], Since: table.Commit, visible: table.Visible.Edit(), hot: table.hot.Edit()})
 	}
 	d.next.tables[at].Commit, d.next.tables[at].number = d.next.Commit, max(table.number, write.Number)
+	table.NoteNumber(write.Number)
 	return d.edits[index]
 }
 
@@ -188,7 +189,7 @@ func (d *draft) load(e *edit, load *commitlog.Load) error {
 		e.hot.RemoveSet(load.Removed)
 		e.hot.AddSet(load.Added)
 	}
-	d.store.wantCheckpoint()
+	d.store.WantCheckpoint()
 	return nil
 }
 
@@ -262,7 +263,7 @@ func (d *draft) swap(table *Table, upkeep *commitlog.Upkeep) error {
 		}
 	}
 	d.store.retire(old)
-	d.store.wantCheckpoint()
+	d.store.WantCheckpoint()
 	return nil
 }
 
@@ -302,7 +303,7 @@ func (d *draft) define(change *catalog.Change) (err error) {
 			d.batch.DropTable(table.Schema.ID)
 		}
 		if table.Visible.Len() > 0 {
-			d.store.wantCheckpoint()
+			d.store.WantCheckpoint()
 		}
 		return true
 	})

@@ -30,6 +30,8 @@ type storedTable struct {
 	Number   int64           `json:"number,omitempty"`
 	Past     Past            `json:"past"`
 	Lake     *catalog.Lake   `json:"lake,omitempty"`
+	// Unpurged is how far the row store is behind Past.Purged.
+	Unpurged int64 `json:"unpurged,omitempty"`
 }
 
 type storedSegment struct {
@@ -40,14 +42,18 @@ type storedSegment struct {
 	Marker uint64 `json:"marker,omitempty"`
 }
 
-// Checkpoint makes the stores durable up to the latest commit, and trims the log to it.
+// Checkpoint makes the stores durable up to the latest commit, and trims its own log to that.
 func (s *Store) Checkpoint() error {
 	s.checkpointing.Lock()
 	defer s.checkpointing.Unlock()
-	logged := s.loggedBytes.Load()
 	snapshot := s.Snapshot()
 	defer snapshot.Release()
-	if snapshot.Commit == s.checkpointed {
+	return s.checkpoint(snapshot)
+}
+
+func (s *Store) checkpoint(snapshot *Snapshot) error {
+	logged := s.loggedBytes.Load()
+	if snapshot.Commit == s.checkpointed.Load() {
 		return nil
 	}
 	// The executor gives up on all its files if it cannot finish a checkpoint.
@@ -57,6 +63,7 @@ func (s *Store) Checkpoint() error {
 	saved := checkpoint{Moment: snapshot.Moment, Catalog: snapshot.Catalog, Tables: map[catalog.ID]storedTable{}}
 	for _, table := range snapshot.tables {
 		stored := storedTable{Commit: table.Commit, Visible: table.Visible, Stored: table.stored, EndID: table.endID, Number: table.number, Past: table.Past, Lake: table.Lake}
+		stored.Unpurged = max(table.Past.Purged-table.purged.Load(), 0)
 		for _, segment := range table.segments {
 			if err := segment.Checkpoint(snapshot.Commit); err != nil {
 				return err
@@ -72,13 +79,19 @@ func (s *Store) Checkpoint() error {
 	if err := disk.WriteFile(s.FS, s.path(checkpointName), checkpointFormat.Seal(content)); err != nil {
 		return err
 	}
-	s.checkpointed = snapshot.Commit
-	s.loggedBytes.Add(-logged)
+	s.checkpointed.Store(snapshot.Commit)
+	// A commit that came meanwhile may have been counted.
+	if s.loggedBytes.Add(-logged); s.current.Load().Commit > snapshot.Commit {
+		s.loggedBytes.Add(1)
+	}
+	if s.Shared != nil {
+		return nil
+	}
 	return s.log.Trim(snapshot.Commit)
 }
 
-// wantCheckpoint brings on the checkpoint that lets retired files go.
-func (s *Store) wantCheckpoint() { s.loggedBytes.Add(s.Limits.CheckpointBytes) }
+// WantCheckpoint brings on the checkpoint that lets retired files and the log go.
+func (s *Store) WantCheckpoint() { s.loggedBytes.Add(s.Limits.CheckpointBytes) }
 
 // retired is files that the store has no use for from a commit on. They stay
 // until recovery starts after that commit and no older snapshot is open.
@@ -97,11 +110,11 @@ func (s *Store) retire(files retired) {
 func (s *Store) removeRetired() error {
 	s.checkpointing.Lock()
 	defer s.checkpointing.Unlock()
-	oldest := min(s.checkpointed, s.oldest().Commit)
+	oldest := min(s.checkpointed.Load(), s.oldest().Commit)
 	s.mutex.Lock()
 	var due []retired
 	s.retired = slices.DeleteFunc(s.retired, func(files retired) bool {
-		if files.commit > oldest && (files.staged == nil || files.commit > s.checkpointed) {
+		if files.commit > oldest && (files.staged == nil || files.commit > s.checkpointed.Load()) {
 			return false
 		}
 		due = append(due, files)

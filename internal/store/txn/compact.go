@@ -45,7 +45,9 @@ func (s *Store) compactRegularly(ctx context.Context) {
 	for due := false; ; {
 		for _, table := range s.current.Load().tables {
 			tasks := []func(context.Context, *Snapshot, *Table) error{s.forget, s.compact, s.sweepKeys, s.purgeKeys, s.merge}
-			if !due {
+			if !s.Leads() {
+				tasks = tasks[2:4]
+			} else if !due {
 				tasks = tasks[len(tasks)-1:]
 			}
 			if !table.compacting.TryLock() {
@@ -80,9 +82,13 @@ func (s *Store) withLatest(table *Table, work func(*Snapshot, *Table) error) err
 	return work(snapshot, latest)
 }
 
-func (s *Store) submitUpkeep(table *Table, upkeep *commitlog.Upkeep) error {
+func (s *Store) submitUpkeep(ctx context.Context, table *Table, upkeep *commitlog.Upkeep) error {
 	write := commitlog.Write{Table: table.Schema.ID, Upkeep: upkeep}
-	return s.submit(&request{record: commitlog.Record{Writes: []commitlog.Write{write}}, rules: []int{table.Schema.Rules}})
+	marks, err := s.send(ctx, upkeep.Segment, upkeep.Files)
+	if err != nil {
+		return err
+	}
+	return s.submit(&request{record: commitlog.Record{Writes: []commitlog.Write{write}, Marks: marks}, rules: []int{table.Schema.Rules}})
 }
 
 // compact drops dead versions, if there are enough.
@@ -105,7 +111,7 @@ func (s *Store) compact(ctx context.Context, snapshot *Snapshot, table *Table) e
 		}
 	}
 	if chosen[0] == table.segments[0] {
-		if err := s.submitUpkeep(table, &commitlog.Upkeep{Roll: true}); err != nil {
+		if err := s.submitUpkeep(ctx, table, &commitlog.Upkeep{Roll: true}); err != nil {
 			return err
 		}
 	}
@@ -205,7 +211,7 @@ func (s *Store) rewrite(ctx context.Context, table *Table, chosen []*columns.Seg
 		upkeep.Died = upkeep.Dropped - table.Past.Dead // what the estimate was off by
 	}
 	if err == nil {
-		err = s.submitUpkeep(table, upkeep)
+		err = s.submitUpkeep(ctx, table, upkeep)
 	}
 	if count == 0 || err != nil && !fault.Is(err, fault.Unavailable) {
 		return errors.Join(err, copied.Remove())

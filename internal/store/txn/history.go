@@ -122,11 +122,16 @@ func (t *Transaction) RowsAt(ctx context.Context, schema *catalog.Table, at cata
 	case !at.Timed() && at.Commit > t.snapshot.Commit, at.Timed() && !t.Began.IsZero() && at.Time > t.Began.UnixMicro():
 		return Rows{}, fault.New(fault.Invalid, "%v is later than the snapshot that this statement reads, version %d", at, t.snapshot.Commit)
 	}
-	added, removed, err := t.snapshot.since(ctx, table, at)
+	visible, err := t.snapshot.visibleAt(ctx, table, at)
+	return Rows{table, visible}, err
+}
+
+func (s *Snapshot) visibleAt(ctx context.Context, table *Table, at catalog.Moment) (rowid.Set, error) {
+	added, removed, err := s.since(ctx, table, at)
 	visible := table.Visible.Edit()
 	visible.AddSet(removed)
 	visible.RemoveSet(added)
-	return Rows{table, visible.Set()}, err
+	return visible.Set(), err
 }
 
 // Minus returns the versions that other lacks.
@@ -137,7 +142,7 @@ func (r Rows) Minus(other Rows) Rows {
 	return r
 }
 
-// forget moves a table's horizon past the steps that have outlived its retention.
+// forget moves a table's horizon past the steps that have outlived its retention, and that no other server's snapshot is before.
 func (s *Store) forget(ctx context.Context, snapshot *Snapshot, table *Table) error {
 	retention, err := table.Schema.History()
 	horizon := table.Past.Horizon
@@ -145,10 +150,11 @@ func (s *Store) forget(ctx context.Context, snapshot *Snapshot, table *Table) er
 		return err
 	}
 	var died rowid.Builder
+	oldest := s.othersOldest()
 	expiry, upkeep, reached := catalog.AtTime(time.Now().Add(-retention)), &commitlog.Upkeep{}, false
 	err = snapshot.rows.History(table.Schema.ID, horizon.Commit, true, func(entry []byte) bool {
 		steps(entry).each(func(step catalog.Moment) bool {
-			if reached = expiry.Before(step); reached || !horizon.Before(step) {
+			if reached = expiry.Before(step) || step.Commit > oldest; reached || !horizon.Before(step) {
 				return false
 			}
 			upkeep.Horizon = step
@@ -164,5 +170,5 @@ func (s *Store) forget(ctx context.Context, snapshot *Snapshot, table *Table) er
 		return err
 	}
 	upkeep.Died = died.Set().Minus(table.cold.ids).Len()
-	return s.submitUpkeep(table, upkeep)
+	return s.submitUpkeep(ctx, table, upkeep)
 }

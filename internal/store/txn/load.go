@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -178,7 +179,7 @@ func (w *Writer) settle(ctx context.Context) error {
 	return w.writeRowFiles(ctx)
 }
 
-// seal makes the load's files complete and durable.
+// seal makes the load's files complete and durable, also for other servers.
 func (w *Writer) seal(ctx context.Context) error {
 	err := w.settle(ctx)
 	if err == nil && w.table.Schema.Keyed() && !w.stage.current {
@@ -187,13 +188,16 @@ func (w *Writer) seal(ctx context.Context) error {
 	if err == nil && w.table.Schema.Keyed() && w.deleted {
 		err = w.writeTombstones(ctx)
 	}
+	segment := ""
 	if err == nil && w.added.Len() > 0 {
-		err = w.store.makeDurable(w.stage.segment)
+		segment, err = w.stage.segment.Name(), w.store.makeDurable(w.stage.segment)
 	}
 	if err != nil {
 		return err
 	}
-	return w.store.rows.SyncStaged()
+	marks, err := w.store.send(ctx, segment, slices.Concat(w.stage.files...))
+	w.marks = slices.Concat(w.marks, marks)
+	return cmp.Or(err, w.store.rows.SyncStaged())
 }
 
 // makeDurable checkpoints a new segment, which writes the rows that the executor still has in memory.

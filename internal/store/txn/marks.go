@@ -35,6 +35,11 @@ func (s *Store) Marks(prefix, first string, visit func(key, value string) bool) 
 	return snapshot.rows.Marks(prefix, first, visit)
 }
 
+// Marks is the store's, at the snapshot.
+func (s *Snapshot) Marks(prefix string, visit func(key, value string) bool) error {
+	return s.rows.Marks(prefix, "", visit)
+}
+
 // checkMarks fails if a mark that must be new is not.
 func (g *group) checkMarks(marks []commitlog.Mark, latest *Snapshot) (err error) {
 	for i, mark := range marks {

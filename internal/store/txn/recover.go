@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -19,39 +20,29 @@ import (
 	"github.com/freshetdb/freshet/internal/store/rows"
 )
 
-// The entries of a data directory.
-const (
-	lockName       = "LOCK"
-	formatName     = "FORMAT"
-	checkpointName = "CHECKPOINT"
-	logDir         = "log"
-	rowsDir        = "rows"
-	stagedDir      = "staged"
-	columnsDir     = "columns"
-)
-
 // replayBatch is how many records recovery applies at once.
 const replayBatch = 1024
-
-var formats = []disk.Format{checkpointFormat, commitlog.Format, rows.Format, columns.Format}
 
 // recover reads and checks every version before it changes anything.
 func (s *Store) recover() error {
 	if err := s.claimDirectory(); err != nil {
 		return err
 	}
-	saved, err := s.readCheckpoint()
+	saved, err := readCheckpoint(s.FS, s.Dir)
 	if err != nil {
 		return err
 	}
 	const logShare = 8 // how many times the log between two checkpoints fits in the reserve
 	_, reserve := s.Room()
 	s.Limits.CheckpointBytes = min(s.Limits.CheckpointBytes, reserve/logShare)
-	log, err := commitlog.Open(s.FS, s.path(logDir), s.Limits.CheckpointBytes/4)
-	if err != nil {
-		return err
+	if s.log = s.Shared; s.Shared == nil {
+		log, err := commitlog.Open(s.FS, s.path(logDir), s.Limits.CheckpointBytes/4)
+		if err != nil {
+			return err
+		}
+		s.log = log
 	}
-	if s.log, s.checkpointed = log, saved.Commit; s.Claimed != nil {
+	if s.checkpointed.Store(saved.Commit); s.Claimed != nil {
 		if err := s.Claimed(); err != nil {
 			return err
 		}
@@ -67,13 +58,8 @@ func (s *Store) recover() error {
 		return err
 	}
 	s.publish(snapshot)
-	if err := s.replay(); err != nil {
+	if err := s.replayAll(); err != nil {
 		return err
-	}
-	for _, table := range s.current.Load().tables {
-		table.shrunk = table.Past.Purged
-		table.lastID.Store(table.endID)
-		table.lastNumber.Store(table.number)
 	}
 	return s.sweep()
 }
@@ -85,58 +71,9 @@ func (s *Store) columnFileCheckpointed(path string) error {
 	return disk.SyncDir(vfs.Default, s.path(columnsDir))
 }
 
-// claimDirectory locks the directory and checks its formats, or lays out a new one.
-func (s *Store) claimDirectory() (err error) {
-	if err := disk.MakeDir(s.FS, s.Dir); err != nil {
-		return err
-	}
-	if s.lock, err = s.FS.Lock(s.path(lockName)); err != nil {
-		if _, unopened := errors.AsType[*fs.PathError](err); unopened && !errors.Is(err, syscall.EAGAIN) {
-			return err
-		}
-		return fault.New(fault.Unavailable, "another server is already using this data directory (its lock is held)")
-	}
-	versions := map[string]uint32{}
-	content, err := disk.ReadFile(s.FS, s.path(formatName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return s.layOut()
-	}
-	if err := errors.Join(err, json.Unmarshal(content, &versions)); err != nil {
-		return fault.New(fault.Corrupt, "cannot read %s: %v", formatName, err)
-	}
-	for name, version := range versions {
-		known := disk.Format{Name: name}
-		if at := slices.IndexFunc(formats, func(f disk.Format) bool { return f.Name == name }); at >= 0 {
-			known = formats[at]
-		}
-		if err := known.Check(version); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// layOut writes the FORMAT file last, so that a directory that has one is complete.
-func (s *Store) layOut() error {
-	if names, _ := s.FS.List(s.path(logDir)); len(names) > 0 {
-		return fault.New(fault.Corrupt, "the directory has a commit log but no %s file", formatName)
-	}
-	for _, dir := range []string{logDir, rowsDir, stagedDir, columnsDir} {
-		if err := disk.MakeDir(s.FS, s.path(dir)); err != nil {
-			return err
-		}
-	}
-	versions := map[string]uint32{}
-	for _, format := range formats {
-		versions[format.Name] = format.Version
-	}
-	content, _ := json.MarshalIndent(versions, "", "  ")
-	return disk.WriteFile(s.FS, s.path(formatName), append(content, '\n'))
-}
-
-func (s *Store) readCheckpoint() (*checkpoint, error) {
+func readCheckpoint(in vfs.FS, dir string) (*checkpoint, error) {
 	saved := &checkpoint{Catalog: &catalog.Catalog{}}
-	data, err := disk.ReadFile(s.FS, s.path(checkpointName))
+	data, err := disk.ReadFile(in, filepath.Join(dir, checkpointName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return saved, nil
 	}
@@ -158,6 +95,9 @@ func (s *Store) restore(saved *checkpoint) (*Snapshot, error) {
 			stored: stored.Stored, endID: stored.EndID, number: stored.Number, shared: &shared{store: s},
 		}
 		table.setLake(stored.Lake)
+		table.shrunk = stored.Past.Purged - stored.Unpurged
+		table.purged.Store(table.shrunk)
+		table.NoteNumber(table.number)
 		for _, file := range stored.Segments {
 			if file.Empty {
 				table.segments = append(table.segments, s.columns.Create(file.Name, schema))
@@ -178,14 +118,26 @@ func (s *Store) restore(saved *checkpoint) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-func (s *Store) replay() error {
+func (s *Store) replayAll() error {
 	rowsApplied, err := s.rows.Applied()
 	if err != nil {
 		return err
 	}
-	if rowsApplied < s.checkpointed {
-		return fault.New(fault.Corrupt, "the row store is at commit %d, before the checkpoint at %d", rowsApplied, s.checkpointed)
+	if rowsApplied < s.checkpointed.Load() {
+		return fault.New(fault.Corrupt, "the row store is at commit %d, before the checkpoint at %d", rowsApplied, s.checkpointed.Load())
 	}
+	err = s.replay(s.checkpointed.Load(), rowsApplied, func(*commitlog.Record) {})
+	if last := s.current.Load().Commit; err == nil && last < rowsApplied {
+		return fault.New(fault.Corrupt, "the commit log ends at commit %d, but commit %d was acknowledged", last, rowsApplied)
+	}
+	return err
+}
+
+// errUnapplied marks a failure after which memory may not agree with the log.
+var errUnapplied = errors.New("a commit could not be applied")
+
+// replay applies the log after a commit, and then tells applied of each record. The row store has the commits up to rowsApplied.
+func (s *Store) replay(after, rowsApplied uint64, applied func(*commitlog.Record)) error {
 	var batch []*commitlog.Record
 	var batchBytes int
 	flush := func() error {
@@ -193,10 +145,21 @@ func (s *Store) replay() error {
 			return nil
 		}
 		records := batch
-		batch, batchBytes = nil, 0
-		return errors.Join(s.apply(records, rowsApplied), s.drainIfBehind())
+		s.loggedBytes.Add(int64(batchBytes))
+		if batch, batchBytes = nil, 0; s.Shared != nil {
+			if err := s.Shared.Receive(records[0]); err != nil {
+				return err
+			}
+		}
+		if err := s.apply(records, rowsApplied); err != nil {
+			return fmt.Errorf("%w: %w", errUnapplied, err)
+		}
+		for _, record := range records {
+			applied(record)
+		}
+		return s.drainIfBehind()
 	}
-	err = s.log.Read(s.checkpointed, func(data []byte) error {
+	err := s.log.Read(after, func(data []byte) error {
 		record, err := commitlog.Decode(data)
 		if err != nil {
 			return err
@@ -204,7 +167,6 @@ func (s *Store) replay() error {
 		if record.Alone() {
 			err = flush()
 		}
-		s.loggedBytes.Add(int64(len(data)))
 		batch, batchBytes = append(batch, record), batchBytes+len(data)
 		if err == nil && (record.Alone() || len(batch) >= replayBatch || batchBytes >= groupBytes) {
 			err = flush()
@@ -213,9 +175,6 @@ func (s *Store) replay() error {
 	})
 	if err == nil {
 		err = flush()
-	}
-	if last := s.current.Load().Commit; err == nil && last < rowsApplied {
-		return fault.New(fault.Corrupt, "the commit log ends at commit %d, but commit %d was acknowledged", last, rowsApplied)
 	}
 	return err
 }
@@ -250,7 +209,11 @@ func (s *Store) replayRows(table catalog.ID, after, through uint64, visit func([
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
-	return cmp.Or(err, fault.New(fault.Corrupt, "the commit log ends before commit %d", through))
+	return cmp.Or(err, endsBefore(through))
+}
+
+func endsBefore(commit uint64) error {
+	return fault.New(fault.Corrupt, "the commit log ends before commit %d", commit)
 }
 
 func (s *Store) drainIfBehind() error {
@@ -266,5 +229,5 @@ func (s *Store) sweep() error {
 	for _, files := range s.retired {
 		staged = slices.DeleteFunc(staged, func(name string) bool { return slices.Contains(files.staged, name) })
 	}
-	return errors.Join(err, s.remove(retired{staged: staged}), s.columns.Sweep())
+	return errors.Join(err, s.remove(retired{staged: staged}), s.columns.Sweep(), s.FS.RemoveAll(s.path(imagesDir)))
 }

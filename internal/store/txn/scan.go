@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,6 +25,8 @@ type Read struct {
 	Once bool
 	// Hot leaves out the cold rows.
 	Hot bool
+	// IDs, if set, is the range [first, end) outside which it leaves out the hot rows.
+	IDs [2]int64
 }
 
 // Whole returns the read, for upkeep, of the row id and all of a table's columns.
@@ -94,6 +97,9 @@ func (t *Table) sourcesOf(ctx context.Context, inputs *engine.Inputs, read Read,
 func (t *Table) sources(ctx context.Context, inputs *engine.Inputs, read Read, ids rowid.Set, sources []string, filters ...string) ([]string, error) {
 	inputs.Tables = append(inputs.Tables, t)
 	for _, filter := range filters {
+		if read.IDs[1] > 0 {
+			filter = fmt.Sprintf("%s AND %[2]s >= %[3]d AND %[2]s < %[4]d", cmp.Or(filter, " WHERE true"), columns.IDColumn, read.IDs[0], read.IDs[1])
+		}
 		hot, err := t.hotSources(read.Schema, filter)
 		if sources = append(sources, hot...); err != nil {
 			return nil, err

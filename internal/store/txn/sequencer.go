@@ -140,6 +140,8 @@ func (s *Store) gather(g *group, r *request) {
 func (s *Store) admit(g *group, r *request) error {
 	if err := s.Health(); err != nil {
 		return err
+	} else if !s.Leads() {
+		return commitlog.ErrDeposed
 	}
 	latest, record := s.current.Load(), &r.record
 	// What frees room must go on while there is none.
@@ -250,8 +252,13 @@ func (s *Store) commitGroup(g *group) {
 		g.roomy = false
 		return
 	}
+	if s.Shared != nil {
+		applied := make(chan struct{})
+		defer close(applied)
+		s.appending.Store(&applied)
+	}
 	err := s.log.Append(g.records[0].Commit, g.encoded)
-	if errors.Is(err, commitlog.ErrUnknown) {
+	if errors.Is(err, commitlog.ErrUnknown) || errors.Is(err, commitlog.ErrDeposed) {
 		err = s.fail(err)
 	} else if err != nil {
 		err = fault.OfDisk(err)

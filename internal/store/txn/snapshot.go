@@ -57,6 +57,8 @@ type shared struct {
 	lastID atomic.Int64
 	// lastNumber is the same for AUTO_INCREMENT.
 	lastNumber atomic.Int64
+	// purged is Past.Evicted when cold rows last left this store's row store.
+	purged atomic.Int64
 	// turn is held shared by each commit, and exclusively by a writer that must meet no conflict.
 	turn  sync.RWMutex
 	store *Store

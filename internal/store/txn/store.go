@@ -61,6 +61,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Arrange gives the order that a global compaction restores.
 	Arrange Arranger
+	// Shared is nil for a store that has its own log.
+	Shared Shared
 	// Claimed, if set, is called once Dir is locked and known to be readable.
 	Claimed func() error
 	// Checkpointed, if set, is called while a column file is as a checkpoint left it.
@@ -94,6 +96,9 @@ type Store struct {
 	// awaited is how many requests the sequencer lingers for. Whoever sets it to 0 for the sequencer sends to gathered.
 	awaited  atomic.Int64
 	gathered chan struct{}
+	leads    atomic.Bool
+	// appending is closed once the last records that were given to a shared log are applied, or have failed.
+	appending atomic.Pointer[chan struct{}]
 	// failure, once set, refuses every commit: memory may no longer agree with the log.
 	failure atomic.Pointer[error]
 	// loggedBytes counts what was logged or loaded since the last checkpoint.
@@ -107,9 +112,9 @@ type Store struct {
 	pinned  map[*Snapshot]struct{}
 	retired []retired
 
-	// checkpointing guards checkpointed, the commit of the last checkpoint.
+	// checkpointing is held to change checkpointed, the commit of the last checkpoint.
 	checkpointing sync.Mutex
-	checkpointed  uint64
+	checkpointed  atomic.Uint64
 
 	// loaded wakes the compactor.
 	loaded chan struct{}
@@ -127,6 +132,9 @@ func Open(options Options) (*Store, error) {
 	}
 	if err := s.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", s.Dir, err), s.release())
+	}
+	if s.Shared == nil {
+		s.Lead()
 	}
 	s.Engine.LimitSpilling(s.Spillable())
 	ctx, stop := context.WithCancel(context.Background())
@@ -152,7 +160,10 @@ func (s *Store) Health() error {
 
 func (s *Store) fail(cause error) error {
 	s.Logger.Error("the store takes no more writes", "cause", cause)
-	err := fault.New(fault.Unavailable, "writes have stopped, and the last may or may not have committed; restart the server: %v", cause)
+	err := fault.New(fault.Unavailable, "writes have stopped until the server starts again, and the last may or may not have committed: %v", cause)
+	if errors.Is(cause, commitlog.ErrDeposed) {
+		err = cause
+	}
 	s.failure.Store(&err)
 	return err
 }

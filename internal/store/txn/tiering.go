@@ -24,9 +24,9 @@ const (
 
 // Publish gives a table another state in the lake, whose files are durable. No version may leave its cold ids that some commit
 // still shows. The hot copies of those that join them count as dead. The caller keeps other changes to that state out.
-func (s *Store) Publish(table *Table, lake *catalog.Lake) error {
+func (s *Store) Publish(ctx context.Context, table *Table, lake *catalog.Lake) error {
 	return s.withLatest(table, func(_ *Snapshot, latest *Table) error {
-		return s.submitUpkeep(latest, &commitlog.Upkeep{Lake: lake, Died: lake.Cold.Minus(table.cold.ids).Len()})
+		return s.submitUpkeep(ctx, latest, &commitlog.Upkeep{Lake: lake, Died: lake.Cold.Minus(table.cold.ids).Len()})
 	})
 }
 
@@ -48,6 +48,10 @@ func (s *Store) Warm(ctx context.Context, table *Table, ids rowid.Set, lake *cat
 		if err := cmp.Or(w.copyFromLake(ctx, ids, upkeep), w.keyCold(ctx, ids)); err != nil {
 			return err
 		}
+		// Writers need not wait for that.
+		if _, err := s.send(ctx, upkeep.Segment, slices.Concat(w.stage.files...)); err != nil {
+			return err
+		}
 		table.turn.Lock()
 		defer table.turn.Unlock()
 		return s.withLatest(table, func(_ *Snapshot, now *Table) error {
@@ -58,7 +62,7 @@ func (s *Store) Warm(ctx context.Context, table *Table, ids rowid.Set, lake *cat
 				}
 			}
 			upkeep.Files = slices.Concat(w.stage.files...)
-			return s.submitUpkeep(now, upkeep)
+			return s.submitUpkeep(ctx, now, upkeep)
 		})
 	})
 }
@@ -112,22 +116,32 @@ func (s *Store) purgeKeys(ctx context.Context, _ *Snapshot, latest *Table) error
 	if table == nil || !table.Schema.Keyed() {
 		return nil
 	}
-	if table.Past.Purged > table.shrunk {
+	if table.Past.Purged > table.purged.Load() {
+		// Another server has purged its own.
+		return s.purge(ctx, table)
+	} else if table.Past.Purged > table.shrunk {
 		// No view of the row store needs those rows any more.
 		table.shrunk = table.Past.Purged
 		return s.rows.Shrink(ctx, table.Schema.ID)
 	}
-	if due := table.Past.Evicted - latest.Past.Purged; due <= 0 || due*purgeShare < latest.hot.Len() && !latest.urgent {
+	if due := table.Past.Evicted - latest.Past.Purged; !s.Leads() || due <= 0 || due*purgeShare < latest.hot.Len() && !latest.urgent {
 		return nil
 	}
+	if err := s.purge(ctx, table); err != nil {
+		return err
+	}
+	return s.submitUpkeep(ctx, latest, &commitlog.Upkeep{Purged: table.Past.Evicted})
+}
+
+func (s *Store) purge(ctx context.Context, table *Table) error {
 	err := s.rows.Purge(ctx, table.Schema.ID, &s.applying, func() func(id int64) bool {
 		now := cmp.Or(s.current.Load().Table(table.Schema.ID), table)
 		return func(id int64) bool { return table.cold.ids.Contains(id) && now.cold.ids.Contains(id) }
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		table.purged.Store(table.Past.Evicted)
 	}
-	return s.submitUpkeep(latest, &commitlog.Upkeep{Purged: table.Past.Evicted})
+	return err
 }
 
 // Reclaim frees now what the hot tier has of a table's cold rows. What an open snapshot holds on to is left to compaction.
@@ -166,4 +180,9 @@ func (s *Store) Lakes() map[*catalog.Lake]*catalog.Table {
 		}
 	}
 	return lakes
+}
+
+// InLake returns the tables that have a state there, those in the bin too.
+func (s *Snapshot) InLake() []*Table {
+	return slices.DeleteFunc(slices.Clone(s.tables), func(t *Table) bool { return t.Lake == nil })
 }

@@ -34,6 +34,8 @@ type Transaction struct {
 	Began time.Time
 	// Committed is the number of the transaction's commit, once it has made one.
 	Committed uint64
+	// Receipt commits with the transaction, if anything does.
+	Receipt []commitlog.Mark
 	// Definition, if set, changes the catalog in the same commit. Guard then makes that commit, once the writes are ready.
 	Definition *catalog.Change
 	Guard      func(commit func() error) error
@@ -259,7 +261,7 @@ func (t *Transaction) Commit(ctx context.Context) (err error) {
 
 // submit takes the tables' turns in the order of their ids, so that commits cannot deadlock.
 func (t *Transaction) submit(ctx context.Context, writers []*Writer) error {
-	r := &request{snapshot: t.snapshot.Commit, blind: t.Blind, record: commitlog.Record{Definition: t.Definition}}
+	r := &request{snapshot: t.snapshot.Commit, blind: t.Blind, record: commitlog.Record{Definition: t.Definition, Marks: t.Receipt}}
 	for _, w := range writers {
 		switch turn := &w.table.turn; {
 		case w.table.shared == t.turn, t.turn != nil && w.empty():
