@@ -17,6 +17,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/freshetdb/freshet/internal/node"
+	"github.com/freshetdb/freshet/internal/store/archive"
 	"github.com/freshetdb/freshet/test/rig"
 	"github.com/freshetdb/freshet/test/sqltest"
 )
@@ -198,9 +199,21 @@ func TestUpkeepWaitsForOtherServers(t *testing.T) {
 	}
 	eventually(t, "the log and the archive were trimmed", func() bool {
 		var frames int
+		check(t, r.all[0].Service.Store.Checkpoint())
 		check(t, r.all[0].Service.Replica.Pool.QueryRow(t.Context(), "SELECT count(*) FROM freshet_log").Scan(&frames))
-		t.Log("DBG", frames, filesIn(t, r.lake, "*/store/checkpoints/*"), filesIn(t, r.lake, "*/store/chunks/*"))
-		return frames < 4 && filesIn(t, r.lake, "*/store/checkpoints/*") == 1 && filesIn(t, r.lake, "*/store/chunks/*") < 16
+		manifests, _ := filepath.Glob(filepath.Join(r.lake, "*/store/checkpoints/*"))
+		sealed, _ := os.ReadFile(manifests[0])
+		manifest, err := archive.Unseal(sealed)
+		if err != nil || frames > 3 || len(manifests) > 1 {
+			return false
+		}
+		needed := map[string]bool{}
+		for _, file := range manifest.Files {
+			for _, name := range file.Chunks {
+				needed[name] = true
+			}
+		}
+		return filesIn(t, r.lake, "*/store/chunks/*") == len(needed)
 	})
 	r.all[1].open()
 	equal(t, ask(t, connect(t, r.all[1].Address()), "SELECT count(*), sum(v), (SELECT v FROM hot WHERE k = 9) FROM hot"), "5000 12502500 9")

@@ -143,25 +143,30 @@ type Ledger struct {
 	outcomes []Outcome
 }
 
-// Restore finds the prepared loads, and deletes the spools of all others.
+// Restore finds the prepared loads, before the first of any other.
 func (l *Ledger) Restore() error {
 	snapshot := l.Store.Snapshot()
 	defer snapshot.Release()
 	l.open = map[Label]*Transaction{}
-	kept := map[string]bool{}
 	prepared, err := preparedIn(snapshot)
 	for _, t := range prepared {
-		for _, part := range t.Parts {
-			kept[part.File] = true
-		}
 		l.open[t.Label] = t
 	}
+	return err
+}
+
+// Sweep deletes the spools of all but the prepared loads. No statement may be running.
+func (l *Ledger) Sweep() error {
+	snapshot := l.Store.Snapshot()
+	defer snapshot.Release()
+	paths, err := PreparedFiles(snapshot)
 	if err := cmp.Or(err, disk.MakeDir(vfs.Default, l.Dir)); err != nil {
 		return err
 	}
+	slices.Sort(paths)
 	entries, err := os.ReadDir(l.Dir)
 	for _, entry := range entries {
-		if !kept[entry.Name()] {
+		if _, kept := slices.BinarySearch(paths, Folder+"/"+entry.Name()); !kept {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(l.Dir, entry.Name())))
 		}
 	}

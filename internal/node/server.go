@@ -186,6 +186,9 @@ func (s *Server) open(ctx context.Context, config Config) (err error) {
 	s.closers = append(s.closers, s.Service.Audit.Close)
 	loads := &s.Service.Loads
 	loads.Store, loads.Shared, loads.Spools = store, s.Service.Replica, load.Spools{Dir: filepath.Join(dir, load.Folder), CheckRoom: store.CheckRoom, RecordBytes: max(config.Budget.StatementBytes, 2<<20)}
+	if err := loads.Sweep(); err != nil {
+		return fmt.Errorf("read the prepared loads: %w", err)
+	}
 	s.openCluster(config)
 	s.Service.Cubes = cube.Open(store, config.Budget.CubeBytes)
 	s.onClose(s.Service.Cubes.Close)

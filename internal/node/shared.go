@@ -159,8 +159,10 @@ func (s *Server) Serve(ctx context.Context) error {
 				break
 			}
 		}
-		if s = next; err != nil {
-			return map[bool]error{true: err}[ctx.Err() == nil]
+		if s = next; err != nil && ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
 		}
 	}
 	<-ctx.Done()

@@ -192,10 +192,8 @@ func (r *Replica) tidy(ctx context.Context, latest Checkpoint, manifest *archive
 		return r.await(waiting, latest.Commit, func(p txn.Progress) uint64 { return p.Checkpointed })
 	}
 	store := r.store.Load()
-	if store.Progress().Checkpointed < latest.Commit {
+	if store.Progress().Checkpointed < latest.Commit || passed() != nil {
 		return true, nil
-	} else if err := passed(); err != nil {
-		return true, map[bool]error{true: err}[waiting.Err() == nil]
 	}
 	// A server that starts now reads this before it counts on the log, and one that has read it before is seen by the second look.
 	if _, err := r.Pool.Exec(waiting, "UPDATE freshet_cluster SET trimmed = greatest(trimmed, $1)", latest.Commit); err != nil || passed() != nil {
@@ -203,6 +201,7 @@ func (r *Replica) tidy(ctx context.Context, latest Checkpoint, manifest *archive
 	}
 	var marks []commitlog.Mark
 	for _, file := range spent {
+		r.sent.Delete(file.Path)
 		marks = append(marks, commitlog.Mark{Key: sentPrefix + file.Path})
 	}
 	if err = r.Trim(latest.Commit); err == nil && marks != nil {

@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"io"
 
@@ -89,7 +88,7 @@ func (r *run) dispatch() (result *Result, err error) {
 		return r.executeFresh()
 	}
 	if r.mirror.inTransaction {
-		result, err, _ = r.forward(r.mirror.term)
+		result, _, err = r.forward(r.mirror.term)
 		return result, err
 	} else if !own.Leads() && r.user != nil && r.isLeaders() {
 		if control, is := r.statement.tree.(*syntax.Transaction); is && control.Verb == "BEGIN" {
@@ -99,7 +98,7 @@ func (r *run) dispatch() (result *Result, err error) {
 			if r.forwarded = false; term == nil {
 				return true
 			}
-			result, err, done = r.forward(term)
+			result, done, err = r.forward(term)
 			return done
 		})
 		if refusal != nil || r.forwarded {
@@ -121,7 +120,7 @@ func isValues(query *syntax.Query) bool {
 }
 
 // forward reports whether the statement is done with. If not it has changed nothing, and may be sent again.
-func (r *run) forward(term *replica.Term) (_ *Result, _ error, done bool) { //nolint:revive,staticcheck // the flag qualifies the error
+func (r *run) forward(term *replica.Term) (_ *Result, done bool, _ error) {
 	m, receipt := &r.mirror, r.service.Replica.Expect()
 	defer receipt.Close()
 	began, hadWrites := m.inTransaction, m.hasWrites
@@ -150,13 +149,13 @@ func (r *run) forward(term *replica.Term) (_ *Result, _ error, done bool) { //no
 	if commits && (err != nil || got.Failure.Class == fault.Unavailable) {
 		switch value, err := receipt.Settle(r.ctx, term); {
 		case err != nil, r.hasOutsideEffects():
-			return nil, replica.ErrUnknown, true
+			return nil, true, replica.ErrUnknown
 		case value != "":
 			return r.settled(value)
 		}
 	}
 	if !repeatable && !began {
-		return nil, commitlog.ErrDeposed, true
+		return nil, true, commitlog.ErrDeposed
 	}
 	return r.lost(began)
 }
@@ -206,27 +205,27 @@ func (r *run) sendFile(text io.Reader) error {
 	}
 }
 
-func (r *run) answered(got *answer) (*Result, error, bool) { //nolint:revive,staticcheck // as forward
+func (r *run) answered(got *answer) (*Result, bool, error) {
 	m := &r.mirror
 	r.unpack(&got.State, &m.agreed)
 	if m.inTransaction, m.hasWrites = got.InTransaction, got.HasWrites; got.Failure != nil && r.ctx.Err() != nil && got.Failure.Class == fault.Cancelled {
-		return nil, context.Cause(r.ctx), true
+		return nil, true, context.Cause(r.ctx)
 	} else if got.Failure != nil {
-		return nil, got.Failure, true
+		return nil, true, got.Failure
 	}
 	result := &Result{Columns: got.Columns, Affected: got.Affected, Number: got.Number, Load: got.Load}
 	if result.Columns != nil {
 		result.rows, result.run = &mirroredRows{run: r, layout: layoutOf(result.Columns)}, r
 	}
-	return result, nil, true
+	return result, true, nil
 }
 
 // lost is the outcome of a statement that is known not to have committed.
-func (r *run) lost(inTransaction bool) (*Result, error, bool) { //nolint:revive,staticcheck // as forward
+func (r *run) lost(inTransaction bool) (*Result, bool, error) {
 	if control, is := r.statement.tree.(*syntax.Transaction); inTransaction && is && control.Verb == "ROLLBACK" {
-		return &Result{}, nil, true
+		return &Result{}, true, nil
 	}
-	return nil, errTransactionLost, inTransaction
+	return nil, inTransaction, errTransactionLost
 }
 
 // mayCommit reports whether the statement may have made a commit.
@@ -262,63 +261,14 @@ func (s *Session) receiptFor(affected, number int64) []commitlog.Mark {
 }
 
 // settled is the outcome of a statement whose receipt is in the log.
-func (r *run) settled(value string) (*Result, error, bool) { //nolint:revive,staticcheck // as forward
+func (r *run) settled(value string) (*Result, bool, error) {
 	if _, sets := r.statement.tree.(*syntax.Set); sets {
 		r.forwarded = false
 		result, err := r.executeFresh()
-		return result, err, true
+		return result, true, err
 	}
 	result := &Result{}
 	_, err := fmt.Sscan(value, &result.Affected, &result.Number)
 	r.Session.warnings, r.affected, r.lastNumber = nil, result.Affected, cmp.Or(result.Number, r.lastNumber)
-	return result, err, true
-}
-
-func layoutOf(columns []Column) *types.Layout {
-	layout := &types.Layout{}
-	for i, column := range columns {
-		layout.Columns, layout.Slots = append(layout.Columns, column.Type), append(layout.Slots, types.Slot{Type: column.Type, Ordinal: i})
-	}
-	return layout
-}
-
-// mirroredRows come packed, each after its length.
-type mirroredRows struct {
-	run    *run
-	layout *types.Layout
-	rows   []types.Row
-	ended  bool
-}
-
-func (m *mirroredRows) Next() ([]types.Row, error) {
-	if m.ended {
-		return nil, nil
-	}
-	var last answer
-	ended, body, err := m.run.mirror.line.Receive(&last)
-	if m.ended = ended || err != nil; err != nil {
-		m.run.mirror.drop()
-		return nil, errTransactionLost
-	} else if last.Failure != nil {
-		return nil, last.Failure
-	}
-	count := 0
-	for text := string(body); len(text) > 0; count++ {
-		if count == len(m.rows) {
-			m.rows = append(m.rows, make(types.Row, len(m.layout.Columns)))
-		}
-		end := 4 + int(binary.LittleEndian.Uint32([]byte(text[:4])))
-		m.layout.Unpack(types.Packed(text[4:end]), m.rows[count])
-		text = text[end:]
-	}
-	return m.rows[:count], nil
-}
-
-func (m *mirroredRows) Close() {
-	if !m.ended {
-		m.run.cancel(nil)
-	}
-	for !m.ended {
-		_, _ = m.Next() // nobody is left to hear of it
-	}
+	return result, true, err
 }
