@@ -215,8 +215,10 @@ func TestWorkCarriesOnWithoutTheLeaderAndWithoutAnyDisk(t *testing.T) {
 	f := newFleet(t)
 	first, second, b := f.start(0, t.TempDir()), f.start(1, t.TempDir()), startBrokers(t, nil)
 	db, files := connect(t, second.SQLAddress), startBucket(t)
-	check(t, rig.Exec(db, slices.Concat(keepsakes, []string{createLoaded, "CREATE TABLE events (n INT)", "CREATE ROUTINE LOAD job ON events " + b.from(""), "CREATE WAREHOUSE w",
-		`CREATE MOUNT files LOCATION 's3://b/files' PROPERTIES (` + files.properties() + `)`})...))
+	check(t, rig.Exec(db, slices.Concat(keepsakes, []string{
+		createLoaded, "CREATE TABLE events (n INT)", "CREATE ROUTINE LOAD job ON events " + b.from(""), "CREATE WAREHOUSE w",
+		`CREATE MOUNT files LOCATION 's3://b/files' PROPERTIES (` + files.properties() + `)`,
+	})...))
 	files.put("files/a", []byte("content"))
 	key, err := rig.NewKey(db, second.S3URL, "root")
 	check(t, err)

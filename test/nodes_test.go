@@ -315,8 +315,10 @@ func TestJoinsByRanges(t *testing.T) {
 		"UPDATE line SET o = 13000 - o WHERE id % 100 = 0", "INSERT INTO ord VALUES (0, 1), (7, 1), (-9223372036854775808, 1), (9223372036854775807, 1)"))
 	s.joinAll(3)
 	client := session(t, db, "SET WAREHOUSE w", "SET broadcast_row_limit = 50")
-	for _, from := range []string{"line JOIN ord USING (o)", "line LEFT JOIN ord USING (o)", "ord LEFT JOIN line USING (o)", "line FULL JOIN ord USING (o)",
-		"line a JOIN ord USING (o) JOIN (SELECT o, count(*) n FROM line GROUP BY o) b ON b.o = a.o AND n > price"} {
+	for _, from := range []string{
+		"line JOIN ord USING (o)", "line LEFT JOIN ord USING (o)", "ord LEFT JOIN line USING (o)", "line FULL JOIN ord USING (o)",
+		"line a JOIN ord USING (o) JOIN (SELECT o, count(*) n FROM line GROUP BY o) b ON b.o = a.o AND n > price",
+	} {
 		query := "SELECT count(*), sum(qty), sum(price), sum(qty * price) FROM " + from
 		equal(t, ask(t, client, query), ask(t, db, query))
 	}

@@ -98,7 +98,8 @@ func (l *Lake) Adopt(ctx context.Context, fetch func(key, dir string) error) err
 	snapshot := l.Store.Snapshot()
 	defer snapshot.Release()
 	for _, table := range snapshot.InLake() {
-		next, err := table.Lake.Clone(), error(nil)
+		var err error
+		next := table.Lake.Clone()
 		next.Metadata, next.Manifests, next.Retired = catalog.LakeObject{}, nil, nil
 		next.Files, err = l.adoptFiles(ctx, table, next.Files, fetch)
 		for i := 0; i < len(next.Former) && err == nil; i++ {

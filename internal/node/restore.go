@@ -45,11 +45,14 @@ func Restore(ctx context.Context, config Config, from archive.Archive, until cat
 	} else if err := cmp.Or(disk.WriteFile(vfs.Default, flag, nil), replica.Unpack(ctx, from, manifest, dir)); err != nil {
 		return at, err
 	}
-	s := newServer(config)
+	s, cold := newServer(config), map[string]archive.File{}
+	for _, file := range manifest.Lake {
+		cold[file.Path] = file
+	}
 	if err = s.openStorage(ctx, config); err == nil {
 		err = s.Service.Lake.Adopt(ctx, func(key, dir string) error {
-			if i := slices.IndexFunc(manifest.Lake, func(file archive.File) bool { return file.Path == key }); i >= 0 {
-				return from.Fetch(ctx, manifest.Lake[i], dir)
+			if file, found := cold[key]; found {
+				return from.Fetch(ctx, file, dir)
 			}
 			return fmt.Errorf("the backup lacks the cold file %s", key)
 		})

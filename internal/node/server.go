@@ -140,8 +140,11 @@ func (s *Server) openStorage(ctx context.Context, config Config) error {
 	}
 	var shared txn.Shared
 	if err == nil && config.Metadata != "" {
-		err = s.join(ctx, config, dir)
-		shared = s.Service.Replica
+		if err = s.join(ctx, config, dir); err == nil {
+			// Fetching a checkpoint may take long.
+			shared = s.Service.Replica
+			defer context.AfterFunc(ctx, s.Service.Replica.Leave)()
+		}
 	}
 	if err != nil {
 		return err

@@ -159,9 +159,7 @@ func (s *Server) Serve(ctx context.Context) error {
 				break
 			}
 		}
-		if s = next; err != nil && ctx.Err() != nil {
-			return nil
-		} else if err != nil {
+		if s = next; err != nil {
 			return err
 		}
 	}

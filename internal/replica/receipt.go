@@ -35,14 +35,14 @@ var ErrUnknown = fault.New(fault.Unavailable, "the leader was lost, and the stat
 // Settle returns the mark's value; "" once a term has ended without it.
 func (r *Receipt) Settle(ctx context.Context, term *Term) (value string, err error) {
 	err = r.replica.persist(ctx, func() error {
-		ended := term.Err() != nil
+		goesOn := term.Err() == nil
 		if err := r.replica.Sync(ctx, false); err != nil {
 			return err
 		}
 		select {
 		case value = <-r.value:
 		default:
-			if !ended {
+			if goesOn {
 				return ErrUnknown
 			}
 		}

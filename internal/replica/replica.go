@@ -158,7 +158,8 @@ func (r *Replica) Others() []Server {
 func (r *Replica) Watch(ctx context.Context, other cluster.Peer) context.Context {
 	watched, end := context.WithCancelCause(context.Background())
 	go func() {
-		for pause(ctx, beatInterval) && slices.ContainsFunc(r.Others(), func(s Server) bool { return s.Peer == other }) {
+		for present := true; present && pause(ctx, beatInterval); {
+			present = slices.ContainsFunc(r.Others(), func(s Server) bool { return s.Peer == other })
 		}
 		end(fault.New(fault.Lost, "the server at %s was lost", other.Address))
 	}()

@@ -22,7 +22,7 @@ type Transport struct {
 func (t Transport) RoundTrip(request *http.Request) (response *http.Response, err error) {
 	own := &Term{Server: t.Replica.Own(), Context: t.Replica.Life}
 	refusal := t.Replica.WithLeader(request.Context(), func(term *Term) bool {
-		response, err = t.try(request, cmp.Or(term, own))
+		response, err = t.try(request, cmp.Or(term, own)) //nolint:bodyclose // it is the caller's
 		failure, _ := errors.AsType[*net.OpError](err)
 		return err == nil || (failure == nil || failure.Op != "dial") && (request.Body != nil || request.Method != http.MethodGet && request.Method != http.MethodHead)
 	})

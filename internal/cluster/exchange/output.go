@@ -100,7 +100,8 @@ func (o *Output) spill(body []byte) (err error) {
 
 // send gives the schema, and then the batches of a part.
 func (o *Output) send(part int, send cluster.Send) error {
-	err, batches := send(&flight.FlightData{DataHeader: o.schema}), []stored(nil)
+	var batches []stored
+	err := send(&flight.FlightData{DataHeader: o.schema})
 	if part == AllParts {
 		batches = slices.Concat(o.parts...)
 	} else {

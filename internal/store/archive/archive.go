@@ -17,7 +17,7 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshetdb/freshet/internal/blob"
@@ -110,7 +110,7 @@ func (c *Cutter) Cut(ctx context.Context, name string, size int64, from io.Reade
 			return nil
 		}
 		file.Chunks[i] = c.Prefix + sum
-		return c.Put(ctx, path.Join(Chunks, file.Chunks[i]), s2.Encode(nil, content))
+		return c.Put(ctx, path.Join(Chunks, file.Chunks[i]), snappy.Encode(nil, content))
 	})
 	return file, err
 }
@@ -229,8 +229,8 @@ func (a Archive) chunk(ctx context.Context, file File, i int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if size, err := s2.DecodedLen(stored); err == nil && size <= ChunkBytes {
-		if content, err := s2.Decode(nil, stored); err == nil && sumOf(content) == SumIn(file.Chunks[i]) {
+	if size, err := snappy.DecodedLen(stored); err == nil && size <= ChunkBytes {
+		if content, err := snappy.Decode(nil, stored); err == nil && sumOf(content) == SumIn(file.Chunks[i]) {
 			return content, nil
 		}
 	}
