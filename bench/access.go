@@ -35,7 +35,7 @@ const (
 type accessBench struct {
 	*bench
 	*pair
-	tools, dir             string
+	dir                    string
 	minio, slow, far, ours rig.Key
 	web                    http.Client
 }
@@ -43,9 +43,6 @@ type accessBench struct {
 // withAccess runs work once the store and the mounts are there.
 func (b *bench) withAccess(p *pair, work func(*accessBench) error) (err error) {
 	a := &accessBench{bench: b, pair: p, dir: filepath.Join(b.dir, "pair"), web: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}}}
-	if a.tools, err = filepath.Abs(b.tools); err != nil {
-		return err
-	}
 	minio, err := rig.StartMinIO(a.tools, a.dir+"/minio")
 	if err != nil {
 		return err

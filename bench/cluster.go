@@ -38,11 +38,7 @@ func (c cost) busiest() time.Duration { return slices.Max(c.cpu[1:]) }
 // cluster measures how work divides among one, two and four compute nodes, and what the shared cache saves new ones.
 func (b *bench) cluster(p *pair) (err error) {
 	c := &clusterBench{coldBench: &coldBench{bench: b, pair: p, dataDir: filepath.Join(b.dir, "pair", "cold"), database: "bench"}}
-	tools, err := filepath.Abs(b.tools)
-	if err != nil {
-		return err
-	}
-	minio, err := rig.StartMinIO(tools, filepath.Join(b.dir, "pair", "minio"))
+	minio, err := b.startMinIO()
 	if err != nil {
 		return err
 	}

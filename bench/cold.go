@@ -41,11 +41,7 @@ type coldBench struct {
 // cold times TPC-H on the same tables hot and cold, or else external, and in Trino on the same files.
 func (b *bench) cold(p *pair, external bool) (err error) {
 	c := &coldBench{bench: b, pair: p, dataDir: filepath.Join(b.dir, "pair", "cold"), database: "bench"}
-	tools, err := filepath.Abs(b.tools)
-	if err != nil {
-		return err
-	}
-	minio, err := rig.StartMinIO(tools, filepath.Join(b.dir, "pair", "minio"))
+	minio, err := b.startMinIO()
 	if err != nil {
 		return err
 	}
@@ -61,13 +57,13 @@ func (b *bench) cold(p *pair, external bool) (err error) {
 	slow := delayed(minio.URL, &requests)
 	defer slow.Close()
 	if external {
-		return c.external(tools, minio.URL, slow.URL, func() error { return c.timeWarm(&requests, true) })
+		return c.external(minio.URL, slow.URL, func() error { return c.timeWarm(&requests, true) })
 	}
 	for _, endpoint := range []string{minio.URL, slow.URL} {
 		if endpoint == slow.URL {
 			fmt.Printf("with %v added to each request\n", storeDelay)
 		}
-		if err := cmp.Or(c.timeEmpty(endpoint), c.timeWarm(&requests, endpoint == slow.URL), c.timeTrino(tools, rig.TrinoLake(c.server.URL, endpoint))); err != nil {
+		if err := cmp.Or(c.timeEmpty(endpoint), c.timeWarm(&requests, endpoint == slow.URL), c.timeTrino(rig.TrinoLake(c.server.URL, endpoint))); err != nil {
 			return err
 		}
 	}
@@ -190,12 +186,12 @@ func (c *coldBench) timeWarm(requests *atomic.Int64, counted bool) error {
 
 var groupedByAlias = regexp.MustCompile(`GROUP BY\s+supplier_no`)
 
-func (b *bench) withTrino(tools string, files map[string]string, use func(*rig.Service) error) error {
+func (b *bench) withTrino(files map[string]string, use func(*rig.Service) error) error {
 	dir, err := os.MkdirTemp(b.dir, "trino")
 	if err != nil {
 		return err
 	}
-	trino, err := rig.StartTrino(tools, dir, files)
+	trino, err := rig.StartTrino(b.tools, dir, files)
 	if err != nil {
 		return err
 	}
@@ -203,8 +199,8 @@ func (b *bench) withTrino(tools string, files map[string]string, use func(*rig.S
 	return use(trino)
 }
 
-func (c *coldBench) timeTrino(tools string, files map[string]string) error {
-	return c.withTrino(tools, files, c.compareTrino)
+func (c *coldBench) timeTrino(files map[string]string) error {
+	return c.withTrino(files, c.compareTrino)
 }
 
 func (c *coldBench) compareTrino(trino *rig.Service) error {

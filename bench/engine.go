@@ -26,7 +26,7 @@ func (a *accessBench) engine() error {
 		return err
 	}
 	catalog := "connector.name=hive hive.metastore=file hive.allow-register-partition-procedure=true hive.metastore.catalog.dir=file://" + a.dir + "/metastore"
-	return a.withTrino(a.tools, map[string]string{"catalog/lake": catalog + a.slow.Trino(), "catalog/served": catalog + a.ours.Trino(), "catalog/near": catalog + a.minio.Trino()}, func(trino *rig.Service) error {
+	return a.withTrino(map[string]string{"catalog/lake": catalog + a.slow.Trino(), "catalog/served": catalog + a.ours.Trino(), "catalog/near": catalog + a.minio.Trino()}, func(trino *rig.Service) error {
 		for _, statement := range []string{
 			"CREATE SCHEMA bench", `CREATE TABLE lineitem (l_orderkey bigint, l_partkey bigint, l_quantity decimal(15,2), l_extendedprice decimal(15,2),
 			l_discount decimal(15,2), l_shipdate date, l_shipmode varchar, month varchar) WITH (format = 'PARQUET', partitioned_by = ARRAY['month'], external_location = 's3://bucket/lineitem')`,

@@ -10,12 +10,12 @@ import (
 
 // external has Trino write the tables as Iceberg, in a metastore, and times TPC-H on those in Freshet and in Trino.
 // The server reaches MinIO itself at direct, and each reader at slow.
-func (c *coldBench) external(tools, direct, slow string, warm func() error) error {
+func (c *coldBench) external(direct, slow string, warm func() error) error {
 	dir, err := os.MkdirTemp(c.dir, "metastore")
 	if err != nil {
 		return err
 	}
-	metastore, err := rig.StartMetastore(tools, dir)
+	metastore, err := rig.StartMetastore(c.tools, dir)
 	if err != nil {
 		return err
 	}
@@ -23,7 +23,7 @@ func (c *coldBench) external(tools, direct, slow string, warm func() error) erro
 	catalog := "connector.name=iceberg hive.metastore.uri=" + metastore.URL
 	files := rig.TrinoLake(c.server.URL, direct)
 	files["catalog/written"] = catalog + rig.MinIO(direct).Trino()
-	err = c.withTrino(tools, files, func(trino *rig.Service) error {
+	err = c.withTrino(files, func(trino *rig.Service) error {
 		_, err := trino.AskTrino("bench", "CREATE SCHEMA written.bench WITH (location = 's3://bucket/written')")
 		for i := 0; i < len(rig.Tables) && err == nil; i++ {
 			name, partitioning := rig.Tables[i].Name, ""
@@ -43,5 +43,5 @@ func (c *coldBench) external(tools, direct, slow string, warm func() error) erro
 		return err
 	}
 	fmt.Printf("external Iceberg tables, with %v added to each request\n", storeDelay)
-	return cmp.Or(c.timeEmpty(direct), warm(), c.timeTrino(tools, map[string]string{"catalog/lake": catalog + rig.MinIO(slow).Trino()}))
+	return cmp.Or(c.timeEmpty(direct), warm(), c.timeTrino(map[string]string{"catalog/lake": catalog + rig.MinIO(slow).Trino()}))
 }

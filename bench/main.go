@@ -83,6 +83,9 @@ func (b *bench) run(work string, only []string) (err error) {
 	if b.files, err = filepath.Abs(filepath.Join(work, fmt.Sprintf("tpch-%g", b.scale))); err != nil {
 		return err
 	}
+	if b.tools, err = filepath.Abs(b.tools); err != nil {
+		return err
+	}
 	if err := rig.Generate(b.files, b.scale); err != nil {
 		return err
 	}
@@ -114,6 +117,10 @@ type pair struct {
 
 func (b *bench) serve(dataDir string) (*rig.Process, error) {
 	return rig.Serve(b.binary, dataDir, "--import-dir", b.files, "--memory-limit", b.memoryLimit)
+}
+
+func (b *bench) startMinIO() (*rig.Service, error) {
+	return rig.StartMinIO(b.tools, filepath.Join(b.dir, "pair", "minio"))
 }
 
 // withPair runs work against two empty databases.

@@ -26,11 +26,7 @@ type replicaBench struct {
 
 // replicas measures what a shared log costs writes, and what following it costs queries.
 func (b *bench) replicas(p *pair) (err error) {
-	tools, err := filepath.Abs(b.tools)
-	if err != nil {
-		return err
-	}
-	minio, err := rig.StartMinIO(tools, filepath.Join(b.dir, "pair", "minio"))
+	minio, err := b.startMinIO()
 	if err != nil {
 		return err
 	}
@@ -38,7 +34,7 @@ func (b *bench) replicas(p *pair) (err error) {
 	for name, value := range rig.MinIO(minio.URL).Environment() {
 		err = errors.Join(err, os.Setenv(name, value))
 	}
-	pg, unstarted := rig.StartPostgres(tools)
+	pg, unstarted := rig.StartPostgres(b.tools)
 	if err = cmp.Or(err, unstarted); err != nil {
 		return err
 	}

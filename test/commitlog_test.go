@@ -129,7 +129,7 @@ func TestOnlyTheLeaseAppendsAndALostAnswerIsSettled(t *testing.T) {
 	pg.Crash()
 	go func() { late <- appendRecords(next, 6, 7) }()
 	check(t, errors.Join(pg.Start(), <-late))
-	last, err := lastRecord(old, 0)
+	last, err := lastRecord(next, 0)
 	check(t, err)
 	equal(t, last, 7)
 }

@@ -22,7 +22,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/freshetdb/freshet/internal/client"
 	"github.com/freshetdb/freshet/internal/node"
 	"github.com/freshetdb/freshet/test/rig"
 )
@@ -225,7 +224,10 @@ func TestWorkCarriesOnWithoutTheLeaderAndWithoutAnyDisk(t *testing.T) {
 	nodes := &server{t: t, Server: &node.Server{URL: first.URL}}
 	nodes.joinAll(1)
 	cache := nodes.join("cache")
-	mount := client.Client{Server: first.URL + "," + second.URL, User: "root", Password: rig.Password}.Waiting(30 * time.Second)
+	mounted := t.TempDir() + "/mounted"
+	mount, err := rig.Mount(binary(t), first.URL+","+second.URL, mounted)
+	check(t, err)
+	defer func() { check(t, mount.Stop()) }()
 	sent, onNode := 0, session(t, db, "SET WAREHOUSE w")
 	works := func(db *sql.DB, endpoints ...string) {
 		sent++
@@ -251,12 +253,13 @@ func TestWorkCarriesOnWithoutTheLeaderAndWithoutAnyDisk(t *testing.T) {
 	want := ask(t, db, keepsakeQuery)
 	for round := range 2 {
 		if round == 1 {
-			first.Kill()
+			loseAnAnswer(t, db, first)
 		}
 		equal(t, ask(t, onNode, keepsakeQuery), want)
-		entry, err := mount.Stat(t.Context(), "/files/a")
+		files.put(fmt.Sprint("files/", round), []byte("new"))
+		content, err := os.ReadFile(fmt.Sprint(mounted, "/files/", round))
 		check(t, err)
-		equal(t, entry.Bytes, 7)
+		equal(t, string(content), "new")
 		works(db, second.S3URL, cache.S3URL)
 	}
 	equal(t, step(t, second.URL, "commit", "one", ""), "OK")
@@ -270,6 +273,28 @@ func TestWorkCarriesOnWithoutTheLeaderAndWithoutAnyDisk(t *testing.T) {
 	equal(t, streamLoad(t, third.URL, "", "label", "one").Status, "Label Already Exists")
 	equal(t, ask(t, db, "SELECT count(*) FROM t"), "2000")
 	works(db, third.S3URL)
+}
+
+// loseAnAnswer kills the leader between a commit and its answer. The follower's client gets that from the log.
+func loseAnAnswer(t *testing.T, follower *sql.DB, leader *seat) {
+	check(t, rig.Exec(follower, "CREATE TABLE notes (id INT AUTO_INCREMENT PRIMARY KEY, note STRING)"))
+	leader.way.last.Store(new("unanswered"))
+	answered := make(chan string)
+	go func() {
+		result, err := follower.Exec("INSERT INTO notes (note) VALUES ('unanswered'), ('too')")
+		if err != nil {
+			answered <- err.Error()
+			return
+		}
+		rows, _ := result.RowsAffected()
+		id, _ := result.LastInsertId()
+		answered <- fmt.Sprint(rows, id)
+	}()
+	awaitAnswer(t, follower, "SELECT count(*) FROM notes", "[2]")
+	leader.Kill()
+	equal(t, <-answered, "2 1")
+	check(t, rig.Exec(follower, "INSERT INTO notes (note) VALUES ('next')"))
+	equal(t, ask(t, follower, "SELECT count(*), max(id) FROM notes"), "3 3")
 }
 
 func TestAnInstallationMovesToAClusterAndComesBackFromItsBackup(t *testing.T) {

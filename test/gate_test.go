@@ -3,6 +3,7 @@
 package test
 
 import (
+	"bytes"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,8 @@ type gate struct {
 	net.Listener
 	// While cut is set, all that is sent waits. While deaf is set, the next answer ends its connection in place of arriving.
 	cut, deaf atomic.Bool
+	// last, if set, is in the last request that passes before the gate is cut.
+	last atomic.Pointer[string]
 }
 
 func startGate(t *testing.T, to string) *gate {
@@ -41,6 +44,9 @@ func (g *gate) pass(from, to net.Conn, answers bool) {
 		n, err := from.Read(buffer)
 		for g.cut.Load() {
 			time.Sleep(10 * time.Millisecond)
+		}
+		if last := g.last.Load(); last != nil && bytes.Contains(buffer[:n], []byte(*last)) {
+			g.cut.Store(true)
 		}
 		if answers && n > 0 && g.deaf.Swap(false) {
 			return

@@ -149,6 +149,7 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 		"POST /api/sessions":        {"", "401 201 201"},
 		"DELETE /api/sessions/{id}": {"", "401 400 200"},
 		"POST /api/tokens":          {`{"expiresIn": 5}`, "401 201 201"},
+		"POST /api/backup":          {"{}", "401 403 403"},
 		"POST /api/cluster/beat":    {"", "403 403 403"},
 
 		"PUT /api/{db}/{table}/_stream_load": {"", "401 403 200"},

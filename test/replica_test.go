@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,6 +123,34 @@ func TestASessionIsOneOnAnyServer(t *testing.T) {
 	contains(t, answerTo(client, "COMMIT"), "Error 1213")
 	check(t, rig.Exec(client, "DELETE FROM t WHERE k = 2"))
 	equal(t, ask(t, third, "SELECT count(*) FROM t"), "399999")
+}
+
+func TestServersTalkOverTLSAndRefreshTogether(t *testing.T) {
+	t.Parallel()
+	cert, key := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	trust, err := rig.Certify(cert, key)
+	check(t, err)
+	h, r := startHive(t), startReplicas(t, startPostgres(t), 2, func(c *node.Config) { c.TLSCert, c.TLSKey = cert, key })
+	leader, follower := connect(t, r.all[0].Address()), connect(t, r.all[1].Address())
+	h.create("t", textTable, "n int", "p int")
+	h.write("t", "p=1", "f", []byte("1"))
+	check(t, rig.Exec(follower, h.catalog("lake", forever), createLoaded, "CREATE USER u@'127.0.0.1' IDENTIFIED BY 'u'", "GRANT INSERT ON test.t TO u@'127.0.0.1'"))
+	equal(t, ask(t, follower, "SELECT sum(n) FROM lake.d.t"), "1")
+	h.write("t", "p=2", "f", []byte("10"))
+	check(t, rig.Exec(leader, "REFRESH EXTERNAL TABLE lake.d.t"))
+	equal(t, ask(t, follower, "SELECT sum(n) FROM lake.d.t"), "11")
+
+	web := http.Client{Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
+	for password, status := range map[string]int{"u": http.StatusOK, "wrong": http.StatusUnauthorized} {
+		request, err := http.NewRequest(http.MethodPut, r.all[1].URL+"/api/test/t/_stream_load", strings.NewReader(lines(0, 9)))
+		check(t, err)
+		request.SetBasicAuth("u", password)
+		response, err := web.Do(request)
+		check(t, err)
+		check(t, response.Body.Close())
+		equal(t, response.StatusCode, status)
+	}
+	equal(t, ask(t, follower, "SELECT count(*) FROM t"), "9")
 }
 
 func TestHotScansAreSplitAmongServers(t *testing.T) {

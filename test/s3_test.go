@@ -386,6 +386,7 @@ func TestTheS3APISharesTheCacheAndSeesOutsideChanges(t *testing.T) {
 	}
 	o := s.objects(t, "root", "lasting")
 	contains(t, s.request("POST", "/api/cache/load?wait=true", rig.Password, `{"path": "/lasting"}`), "FINISHED")
+	eventually(t, "the store had counted the load", func() bool { return b.sent.Load() >= 1<<20 })
 	sent := b.sent.Load()
 	equal(t, o.get("k", "") == version(0, 1<<20), true)
 	equal(t, b.sent.Load(), sent)

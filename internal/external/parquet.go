@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -85,7 +86,7 @@ func (p *part) split(most int64) (parts []*part) {
 			bytes += p.within(end, end+1).bytes
 		}
 		piece := p.within(first, end)
-		piece.local.Name += fmt.Sprint("/from row group ", first)
+		piece.local.Name += fmt.Sprint("/row groups ", first, "-", end, " of ", crc32.ChecksumIEEE(fmt.Append(nil, p.places)))
 		parts = append(parts, piece)
 	}
 	return parts

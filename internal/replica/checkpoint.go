@@ -17,6 +17,7 @@ import (
 	"github.com/freshetdb/freshet/internal/store/archive"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/wait"
 )
 
 const (
@@ -128,7 +129,7 @@ func (u *Uploader) Upload(ctx context.Context, image *txn.Image, others []archiv
 func (r *Replica) keepArchive(ctx context.Context) {
 	var uploader *Uploader
 	var latest Checkpoint
-	for rest, untidy := beatInterval, true; pause(ctx, max(rest, beatInterval)); {
+	for rest, untidy := beatInterval, true; wait.For(ctx, max(rest, beatInterval)); {
 		var err error
 		if rest = 0; uploader == nil {
 			uploader = &Uploader{Archive: r.Archive}

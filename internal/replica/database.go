@@ -16,6 +16,7 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/wait"
 )
 
 const schema = commitlog.Schema + `
@@ -73,7 +74,7 @@ func Connect(ctx context.Context, url string, logger *slog.Logger) (Database, er
 		} else if first {
 			logger.Warn("the server is waiting for PostgreSQL", "cause", err)
 		}
-		pause(ctx, beatInterval)
+		wait.For(ctx, beatInterval)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/wait"
 )
 
 const (
@@ -76,7 +77,7 @@ func (r *Replica) AwaitLead(ctx context.Context) bool {
 }
 
 func (r *Replica) beatRegularly() {
-	for failing := false; pause(r.Life, beatInterval); {
+	for failing := false; wait.For(r.Life, beatInterval); {
 		err := r.beat()
 		if err != nil && !failing && r.Life.Err() == nil {
 			r.Logger.Warn("the server is out of touch with PostgreSQL", "cause", err)
@@ -235,7 +236,7 @@ func (r *Replica) Sync(ctx context.Context, settled bool) error {
 
 // persist tries again for commitlog.Patience.
 func (r *Replica) persist(ctx context.Context, try func() error) error {
-	for start := time.Now(); ; pause(ctx, retryPause) {
+	for start := time.Now(); ; wait.For(ctx, retryPause) {
 		if err := cmp.Or(context.Cause(r.Life), context.Cause(ctx)); err != nil {
 			return err
 		} else if err = try(); err == nil || time.Since(start) > commitlog.Patience {

@@ -18,6 +18,7 @@ import (
 	"github.com/freshetdb/freshet/internal/store/archive"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
 	"github.com/freshetdb/freshet/internal/store/txn"
+	"github.com/freshetdb/freshet/internal/wait"
 )
 
 const (
@@ -115,7 +116,7 @@ func (r *Replica) Serve(store *txn.Store, own Server, hooks Hooks) error {
 	}
 	r.contend(hooks)
 	r.jobs.Go(func() {
-		for r.role.Load() == following && pause(r.Life, followInterval) {
+		for r.role.Load() == following && wait.For(r.Life, followInterval) {
 			r.contend(hooks)
 		}
 		r.keepArchive(r.Life)
@@ -158,7 +159,7 @@ func (r *Replica) Others() []Server {
 func (r *Replica) Watch(ctx context.Context, other cluster.Peer) context.Context {
 	watched, end := context.WithCancelCause(context.Background())
 	go func() {
-		for present := true; present && pause(ctx, beatInterval); {
+		for present := true; present && wait.For(ctx, beatInterval); {
 			present = slices.ContainsFunc(r.Others(), func(s Server) bool { return s.Peer == other })
 		}
 		end(fault.New(fault.Lost, "the server at %s was lost", other.Address))
@@ -188,7 +189,7 @@ func (r *Replica) Await(ctx context.Context, commit uint64) error {
 
 // await waits until a figure of each other server has reached a commit, and then makes sure of the lease.
 func (r *Replica) await(ctx context.Context, commit uint64, figure func(txn.Progress) uint64) error {
-	for ; ctx.Err() == nil; pause(ctx, beatInterval/2) {
+	for ; ctx.Err() == nil; wait.For(ctx, beatInterval/2) {
 		if r.least(r.Servers(), figure) < commit {
 			continue
 		}
@@ -200,13 +201,4 @@ func (r *Replica) await(ctx context.Context, commit uint64, figure func(txn.Prog
 		}
 	}
 	return ctx.Err()
-}
-
-// pause reports whether ctx goes on.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
-	return ctx.Err() == nil
 }

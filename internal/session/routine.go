@@ -17,6 +17,7 @@ import (
 	"github.com/freshetdb/freshet/internal/sql/bind"
 	"github.com/freshetdb/freshet/internal/sql/syntax"
 	"github.com/freshetdb/freshet/internal/store/commitlog"
+	"github.com/freshetdb/freshet/internal/wait"
 )
 
 const (
@@ -109,14 +110,7 @@ func (r *routine) run(ctx context.Context) {
 			}
 		}
 		r.service.routines.watches.Store(r.ID, r.watch)
-		pause(ctx, jobRetry)
-	}
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
+		wait.For(ctx, jobRetry)
 	}
 }
 
@@ -167,7 +161,7 @@ func (r *routine) consume(ctx context.Context) (err error) {
 			windowStart = progress.Totals
 		}
 		if len(messages) < fullBatch {
-			pause(ctx, batchSpacing-time.Since(start))
+			wait.For(ctx, batchSpacing-time.Since(start))
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/kafka"
 	"github.com/freshetdb/freshet/internal/mount"
+	"github.com/freshetdb/freshet/internal/wait"
 )
 
 const (
@@ -75,7 +76,7 @@ func (k *Keeper) followAll(ctx context.Context) {
 	defer following.Wait()
 	// Each change of the properties seals them anew.
 	running := map[string]context.CancelFunc{}
-	for more := true; more; more = pause(ctx, upkeepInterval, nil) {
+	for more := true; more; more = wait.For(ctx, upkeepInterval) {
 		in, next := k.Store.Catalog(), map[string]context.CancelFunc{}
 		for kind, all := range map[auth.Kind]map[string]*catalog.Connection{auth.Catalog: in.External, auth.Mount: in.Mounts} {
 			for _, defined := range all {
@@ -105,7 +106,7 @@ func (f *follower) warn(ctx context.Context, what string, err error) {
 }
 
 func (f *follower) follow(ctx context.Context) {
-	for more := true; more; more = pause(ctx, retryPause, nil) {
+	for more := true; more; more = wait.For(ctx, retryPause) {
 		f.warn(ctx, "change events cannot be read, and will be tried again", f.consume(ctx))
 	}
 }

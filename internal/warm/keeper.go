@@ -20,6 +20,7 @@ import (
 	"github.com/freshetdb/freshet/internal/fault"
 	"github.com/freshetdb/freshet/internal/mount"
 	"github.com/freshetdb/freshet/internal/store/disk"
+	"github.com/freshetdb/freshet/internal/wait"
 )
 
 const upkeepInterval = time.Second / 2
@@ -85,29 +86,19 @@ func (k *Keeper) Upkeep(ctx context.Context) {
 	defer jobs.Wait()
 	jobs.Go(func() { k.followAll(ctx) })
 	jobs.Go(func() {
-		for pause(ctx, max(k.Catalogs.Upkeep(ctx), upkeepInterval), nil) {
+		for wait.For(ctx, max(k.Catalogs.Upkeep(ctx), upkeepInterval)) {
 		}
 	})
 	jobs.Go(func() {
-		for pause(ctx, k.Interval, k.retag) {
+		for wait.ForOr(ctx, k.Interval, k.retag) {
 			k.Tag(ctx)
 		}
 	})
-	for more := true; more; more = pause(ctx, k.Interval, k.wake) {
+	for more := true; more; more = wait.ForOr(ctx, k.Interval, k.wake) {
 		k.Decide(ctx)
 		signal(k.retag)
 		k.saveVisits()
 	}
-}
-
-// pause reports whether ctx goes on.
-func pause(ctx context.Context, duration time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(duration):
-	}
-	return ctx.Err() == nil
 }
 
 func (k *Keeper) decideSoon() { signal(k.wake) }

@@ -26,7 +26,7 @@ const Password = "rig-password"
 // Build compiles the freshet command into a directory and returns its path.
 func Build(dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "freshet")
-	output, err := exec.Command("go", slices.Concat([]string{"build", "-o", binary}, flags, []string{"github.com/freshetdb/freshet/cmd/freshet"})...).CombinedOutput()
+	output, err := exec.Command("go", slices.Concat([]string{"build", "-ldflags=-w", "-o", binary}, flags, []string{"github.com/freshetdb/freshet/cmd/freshet"})...).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build freshet: %w\n%s", err, output)
 	}

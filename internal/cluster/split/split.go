@@ -24,6 +24,7 @@ import (
 	"github.com/freshetdb/freshet/internal/lake"
 	"github.com/freshetdb/freshet/internal/query"
 	"github.com/freshetdb/freshet/internal/sql/plan"
+	"github.com/freshetdb/freshet/internal/wait"
 )
 
 const (
@@ -102,19 +103,12 @@ func (w *Warehouses) Run(ctx context.Context, request Request) (*Result, error) 
 		if losses, request.Helpers = append(losses, err), nil; len(losses) == maxAttempts {
 			return nil, fmt.Errorf("the statement failed %d times; at last %w", maxAttempts, err)
 		}
-		pause(ctx, time.Duration(len(losses)*len(losses))*retryPause)
-	}
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
+		wait.For(ctx, time.Duration(len(losses)*len(losses))*retryPause)
 	}
 }
 
 func (w *Warehouses) claim(ctx context.Context, request Request) ([]cluster.Node, func(), error) {
-	for start := time.Now(); ; pause(ctx, retryPause) {
+	for start := time.Now(); ; wait.For(ctx, retryPause) {
 		if nodes, release := w.Claim(request.Warehouse); nodes != nil || request.Optional {
 			return nodes, release, nil
 		} else if ctx.Err() != nil || time.Since(start) > nodePatience {

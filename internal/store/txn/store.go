@@ -160,7 +160,7 @@ func (s *Store) Health() error {
 
 func (s *Store) fail(cause error) error {
 	s.Logger.Error("the store takes no more writes", "cause", cause)
-	err := fault.New(fault.Unavailable, "writes have stopped until the server starts again, and the last may or may not have committed: %v", cause)
+	err := fault.New(fault.Unavailable, "writes have stopped, and the last may or may not have committed; restart the server: %v", cause)
 	if errors.Is(cause, commitlog.ErrDeposed) {
 		err = cause
 	}
