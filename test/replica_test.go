@@ -94,6 +94,9 @@ func TestASessionIsOneOnAnyServer(t *testing.T) {
 	check(t, rig.Exec(client, "BEGIN", "SET @n = 7", "DELETE FROM t"))
 	equal(t, ask(t, client, "SELECT connection_id(), count(*) FROM t"), id+" 0")
 
+	check(t, rig.Exec(leader, "ALTER TABLE t DROP COLUMN at"))
+	equal(t, ask(t, client, "SELECT count(at) FROM t WHERE k = ?", 1), "0")
+
 	// A third server passes the KILL on, and the transaction outlasts it.
 	ended := make(chan string)
 	go func() { ended <- answerTo(client, "SELECT sleep(600)") }()

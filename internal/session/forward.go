@@ -19,6 +19,8 @@ import (
 // order is a statement for the mirror, or else it cancels the last. A message without one is a piece of a client's file, or if empty its end.
 type order struct {
 	Cancel bool `json:",omitzero"`
+	// Describe asks only for the columns.
+	Describe bool `json:",omitzero"`
 	// Leader is the instance that it is meant for.
 	Leader, Host, Receipt string           `json:",omitzero"`
 	Connection            uint32           `json:",omitzero"`
@@ -31,13 +33,14 @@ type order struct {
 
 // answer asks for a client's file, or is what Execute has returned. One with Columns is followed by bodies of rows, and then by one more answer.
 type answer struct {
-	File                     *string      `json:",omitzero"`
-	Failure                  *fault.Error `json:",omitzero"`
-	Columns                  []Column     `json:",omitzero"`
-	Affected, Number         int64        `json:",omitzero"`
-	Load                     *Load        `json:",omitzero"`
-	State                    carried      `json:",omitzero"`
-	InTransaction, HasWrites bool         `json:",omitzero"`
+	File             *string      `json:",omitzero"`
+	Failure          *fault.Error `json:",omitzero"`
+	Columns          []Column     `json:",omitzero"`
+	Affected, Number int64        `json:",omitzero"`
+	Load             *Load        `json:",omitzero"`
+	State            carried      `json:",omitzero"`
+	// Stopped is set if the leader's store takes no more commits.
+	InTransaction, HasWrites, Stopped bool `json:",omitzero"`
 }
 
 // mirrored is a session's line to its mirror.
@@ -125,7 +128,7 @@ func (r *run) forward(term *replica.Term) (_ *Result, done bool, _ error) {
 	defer receipt.Close()
 	began, hadWrites := m.inTransaction, m.hasWrites
 	r.forwarded = true
-	if r.sendOrder(term, receipt.Key) != nil {
+	if r.sendOrder(term, order{Receipt: receipt.Key}) != nil {
 		m.drop()
 		return r.lost(began)
 	}
@@ -141,12 +144,12 @@ func (r *run) forward(term *replica.Term) (_ *Result, done bool, _ error) {
 		}
 	})
 	got, repeatable, err := r.awaitAnswer()
-	if err == nil && (got.Failure == nil || got.Failure.Class != fault.Deposed && got.Failure.Class != fault.Unavailable) {
+	if err == nil && (got.Failure == nil || got.Failure.Class != fault.Deposed && !got.Stopped) {
 		return r.answered(got)
 	}
 	m.drop()
 	commits, repeatable := r.mayCommit(began, hadWrites), repeatable && !r.hasOutsideEffects()
-	if commits && (err != nil || got.Failure.Class == fault.Unavailable) {
+	if commits && (err != nil || got.Failure.Class != fault.Deposed) {
 		switch value, err := receipt.Settle(r.ctx, term); {
 		case err != nil, r.hasOutsideEffects():
 			return nil, true, replica.ErrUnknown
@@ -160,7 +163,7 @@ func (r *run) forward(term *replica.Term) (_ *Result, done bool, _ error) {
 	return r.lost(began)
 }
 
-func (r *run) sendOrder(term *replica.Term, receipt string) (err error) {
+func (r *run) sendOrder(term *replica.Term, o order) (err error) {
 	m := &r.mirror
 	if m.term != term {
 		m.drop()
@@ -172,10 +175,25 @@ func (r *run) sendOrder(term *replica.Term, receipt string) (err error) {
 		}
 		m.term = term
 	}
-	return m.line.Send(order{
-		Leader: term.Instance, Host: r.activity.Host, Receipt: receipt, Connection: r.ID(), Delegated: r.Delegated, HasFiles: r.LocalFile != nil,
-		Text: []byte(r.statement.text), Mode: r.statement.mode, Parameters: r.parameters, State: r.pack(&m.agreed),
-	}, nil)
+	o.Leader, o.Host, o.Connection, o.Delegated, o.HasFiles = term.Instance, r.activity.Host, r.ID(), r.Delegated, r.LocalFile != nil
+	o.Text, o.Mode, o.Parameters, o.State = []byte(r.statement.text), r.statement.mode, r.parameters, r.pack(&m.agreed)
+	return m.line.Send(o, nil)
+}
+
+// describeInMirror is Describe in the definitions that the mirror's transaction has.
+func (r *run) describeInMirror() ([]Column, error) {
+	var got answer
+	err := r.sendOrder(r.mirror.term, order{Describe: true})
+	if err == nil {
+		_, _, err = r.mirror.line.Receive(&got)
+	}
+	if err != nil || got.Failure != nil && got.Failure.Class == fault.Deposed {
+		r.mirror.drop()
+		return nil, errTransactionLost
+	} else if got.Failure != nil {
+		return nil, got.Failure
+	}
+	return got.Columns, nil
 }
 
 // awaitAnswer also reports whether the statement could be sent again, which it cannot once it has taken a client's file.

@@ -91,7 +91,9 @@ func (m *mirror) run(t task) error {
 	m.busy.Unlock()
 	statement, err := parse(string(t.Text), t.Mode)
 	result := &Result{}
-	if err == nil {
+	if err == nil && t.Describe {
+		result.Columns, err = m.Describe(t.ctx, statement)
+	} else if err == nil {
 		result, err = m.Execute(t.ctx, statement, t.Parameters)
 	}
 	said := answer{Failure: sendable(err), State: m.pack(&m.agreed), InTransaction: m.InTransaction()}
@@ -102,8 +104,8 @@ func (m *mirror) run(t task) error {
 	for i := range said.Columns {
 		said.Columns[i].Name = strings.ToValidUTF8(said.Columns[i].Name, "?")
 	}
-	said.HasWrites = m.HasUncommittedWrites()
-	if err := m.line.Send(said, nil); err != nil || said.Columns == nil {
+	said.HasWrites, said.Stopped = m.HasUncommittedWrites(), m.service.Store.Health() != nil
+	if err := m.line.Send(said, nil); err != nil || said.Columns == nil || t.Describe {
 		return err
 	}
 	return m.sendRows(result)

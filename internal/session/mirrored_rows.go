@@ -50,7 +50,8 @@ func (m *mirroredRows) Close() {
 	if !m.ended {
 		m.run.cancel(nil)
 	}
-	for !m.ended {
-		_, _ = m.Next() // nobody is left to hear of it
+	// If the line has broken, the next statement finds that out.
+	for err := error(nil); !m.ended && err == nil; {
+		m.ended, _, err = m.run.mirror.line.Receive(&answer{})
 	}
 }

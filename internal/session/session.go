@@ -191,7 +191,9 @@ func (s *Session) Describe(ctx context.Context, statement *Statement) (_ []Colum
 	s.busy.Lock()
 	defer s.busy.Unlock()
 	r := &run{Session: s, settings: s.settings, ctx: ctx, statement: statement, transaction: s.transaction}
-	if r.transaction == nil || s.expired {
+	if s.mirror.inTransaction {
+		return r.describeInMirror()
+	} else if r.transaction == nil || s.expired {
 		r.transaction = s.service.Store.Begin()
 	}
 	defer r.cleanUp()
